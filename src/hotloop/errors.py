@@ -1,0 +1,17 @@
+"""The errors that Hotloop raises on purpose."""
+
+
+class Error(Exception):
+    """Base of every error that Hotloop raises on purpose."""
+
+
+class InputError(Error, ValueError):
+    """An argument, option or file is wrong. Nothing has been written."""
+
+
+class UnsupportedError(Error):
+    """The code is valid Python, but Hotloop cannot compile it."""
+
+
+class ToolchainError(Error):
+    """A compiler or device is missing, or failed."""
