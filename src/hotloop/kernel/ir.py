@@ -1,0 +1,178 @@
+"""Statements and functions: the part of the IR that has effects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from hotloop.kernel.expr import ONE, Expr, var, variables
+from hotloop.kernel.types import INDEX
+
+WORKER = var("worker")  # inside a `Parallel` function, which thread this is, from 0
+STATUS = var("status", INDEX.pointer)  # where a kernel's entry may leave a number for its caller
+
+
+@dataclass(frozen=True)
+class Declare:
+    """Starts a variable that lasts to the end of the block."""
+
+    variable: Expr
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Array:
+    """Starts an uninitialised array on the stack."""
+
+    pointer: Expr
+    length: int
+
+
+@dataclass(frozen=True)
+class Assign:
+    """Evaluates every value, then sets every target: a variable, or a `load` that names the memory to store to."""
+
+    targets: tuple[Expr, ...]
+    values: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class For:
+    """Counts up from `start` while below `stop`."""
+
+    counter: Expr
+    start: Expr
+    stop: Expr
+    body: Block
+    step: Expr = ONE
+
+
+@dataclass(frozen=True)
+class While:
+    condition: Expr
+    body: Block
+
+
+@dataclass(frozen=True)
+class If:
+    condition: Expr
+    body: Block
+    otherwise: Block = ()
+
+
+@dataclass(frozen=True)
+class Break:
+    pass
+
+
+@dataclass(frozen=True)
+class Return:
+    pass
+
+
+@dataclass(frozen=True)
+class Call:
+    function: Function
+    arguments: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Parallel:
+    """Runs a function on up to `workers` threads, and waits. Any one of them must be able to do all the work."""
+
+    call: Call
+    workers: Expr
+
+
+@dataclass(frozen=True)
+class Intrinsic:
+    """An operation that the target provides. `result`, if any, is declared here.
+
+    claim(counter) -> index    adds one atomically, and gives the value before
+    publish(counter, value)    sets it, after every earlier write of this thread
+    await(counter, value)      waits until it has been published as at least the value
+    interrupted() -> bool      whether the caller wants the kernel to stop
+    """
+
+    name: str
+    arguments: tuple[Expr, ...] = ()
+    result: Expr | None = None
+
+
+Statement: TypeAlias = Declare | Array | Assign | For | While | If | Break | Return | Call | Parallel | Intrinsic
+Block: TypeAlias = Sequence[Statement]
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    name: str
+    parameters: tuple[Expr, ...]
+    body: Block
+    comment: str = ""
+
+
+def assign(target: Expr, value: Expr) -> Assign:
+    return Assign((target,), (value,))
+
+
+def when(condition: Expr, body: Block, otherwise: Block = ()) -> list[Statement]:
+    """An `If`, unless the condition is known."""
+    if condition.op == "const":
+        return list(body if condition.attr else otherwise)
+    return [If(condition, body, otherwise)]
+
+
+def _parts(statement: Statement) -> tuple[Iterable[Expr], tuple[Block, ...], Expr | None]:
+    """What a statement evaluates, the blocks in it, and the variable that it declares."""
+    match statement:
+        case Declare(variable, value):
+            return (value,), (), variable
+        case Array(pointer):
+            return (), (), pointer
+        case Assign(targets, values):
+            return (*targets, *values), (), None
+        case For(counter, start, stop, body, step):
+            return (start, stop, step), (body,), counter
+        case While(condition, body):
+            return (condition,), (body,), None
+        case If(condition, body, otherwise):
+            return (condition,), (body, otherwise), None
+        case Call(_, arguments):
+            return arguments, (), None
+        case Parallel(call, workers):
+            return (workers,), ((call,),), WORKER
+        case Intrinsic(_, arguments, result):
+            return arguments, (), result
+    return (), (), None
+
+
+def statements(block: Block) -> Iterator[Statement]:
+    """Every statement, at any depth."""
+    for statement in block:
+        yield statement
+        for inner in _parts(statement)[1]:
+            yield from statements(inner)
+
+
+def free_variables(block: Block) -> list[Expr]:
+    """The variables that a block uses and does not declare, by name."""
+    parts = [_parts(statement) for statement in statements(block)]
+    declared = {variable for _, _, variable in parts}
+    used = variables(*(expr for exprs, _, _ in parts for expr in exprs))
+    return sorted((variable for variable in used if variable not in declared), key=repr)
+
+
+def outline(name: str, body: Block, comment: str = "") -> Call:
+    """Moves a block into a function of its own. What it assigns to outer variables stays inside."""
+    parameters = tuple(free_variables(body))
+    return Call(Function(name, parameters, body, comment), parameters)
+
+
+def functions(entry: Function) -> list[Function]:
+    """A function and all that it calls, callees first."""
+    found: dict[Function, None] = {}
+    for statement in statements(entry.body):
+        if isinstance(statement, Call) and statement.function not in found:
+            found.update(dict.fromkeys(functions(statement.function)))
+    return [*found, entry]

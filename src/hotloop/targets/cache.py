@@ -1,0 +1,32 @@
+"""The per-user cache of compiled kernels and tuning results."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from pathlib import Path
+
+DIGEST_LENGTH = 32
+
+
+def cache_directory() -> Path:
+    if chosen := os.environ.get("HOTLOOP_CACHE"):
+        return Path(chosen).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_cache_path("hotloop")
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:DIGEST_LENGTH]
+
+
+def store(path: Path, content: bytes) -> None:
+    """Writes a file whole or not at all, whatever other processes are writing to it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.{os.urandom(8).hex()}")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

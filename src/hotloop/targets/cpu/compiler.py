@@ -1,0 +1,99 @@
+"""Compiles C with the system's compiler, through the cache."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import platform
+import shlex
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from hotloop.errors import ToolchainError
+from hotloop.kernel import ir
+from hotloop.kernel.expr import Expr
+from hotloop.targets.cache import DIGEST_LENGTH, cache_directory, digest, store
+from hotloop.targets.cpu.dialect import CpuPrinter, kind_of
+from hotloop.targets.cpu.machine import this_machine
+
+
+class Kernel:
+    """A compiled function. `run` takes a list in the order of `arguments`, and returns the status that it set.
+
+    None in `arguments` marks a place in the list that the function does not use.
+    """
+
+    def __init__(self, entry: ir.Function, arguments: Sequence[Expr | None]) -> None:
+        self.source = CpuPrinter().source(entry, arguments)
+        call = _runtime()
+        self._library = _load(self.source, ctypes.RTLD_LOCAL)
+        kinds = "".join("-" if argument is None else kind_of(argument) for argument in arguments).encode()
+        address = ctypes.cast(self._library.hotloop_kernel, ctypes.c_void_p)
+        self.run: Callable[[list[Any]], int] = partial(call, address, kinds)
+
+
+@cache
+def _runtime() -> Any:
+    # An array's data pointer is the first field after the object header, in every NumPy 2.
+    source = f"#define OBJECT_HEADER {object.__basicsize__}\n" + Path(__file__).with_name("runtime.c").read_text()
+    call = _load(source, ctypes.RTLD_GLOBAL).hotloop_call
+    call.argtypes = (ctypes.c_void_p, ctypes.c_char_p, ctypes.py_object)
+    call.restype = ctypes.c_longlong
+    return call
+
+
+def _command() -> list[str]:
+    chosen = shlex.split(os.environ.get("CC", ""))
+    path = next(filter(None, map(shutil.which, chosen[:1] or ("cc", "gcc", "clang"))), None)
+    if path is None:
+        missing = f"The C compiler {chosen[0]} that CC names was not found" if chosen else "No C compiler was found"
+        raise ToolchainError(f"{missing}. Install gcc or clang (Debian and Ubuntu: apt install gcc).")
+    flags = ["-O2", "-ftree-vectorize", "-fPIC", "-shared", "-pthread", "-w", "-fwrapv", "-fno-strict-aliasing"]
+    flags += ["-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+    if platform.machine() == "x86_64":
+        flags += ["-march=native", f"-mprefer-vector-width={this_machine().vector_bytes * 8}"]
+    if sys.platform == "darwin":
+        flags += ["-undefined", "dynamic_lookup"]
+    return [path, *chosen[1:], *flags]
+
+
+def _load(source: str, mode: int) -> ctypes.PyDLL:
+    command = _command()
+    compiler = os.stat(command[0])
+    name = digest(repr((source, command, compiler.st_size, compiler.st_mtime, this_machine().identity)).encode())
+    cached = cache_directory() / "cpu" / f"{name}.so"
+    if _is_intact(cached):
+        with suppress(OSError):  # a disk that forbids running code
+            return ctypes.PyDLL(str(cached), mode)
+
+    import subprocess
+    import tempfile
+
+    try:
+        with tempfile.TemporaryDirectory(prefix="hotloop-") as folder:
+            built = Path(folder, cached.name)
+            arguments = [*command, "-x", "c", "-", "-o", str(built), "-lm"]
+            result = subprocess.run(arguments, input=source, capture_output=True, text=True, errors="replace")
+            if result.returncode:
+                raise ToolchainError(f"{command[0]} could not compile the kernel:\n{result.stderr[:2000]}")
+            library = ctypes.PyDLL(str(built), mode)
+            code = built.read_bytes()
+    except OSError as error:
+        raise ToolchainError(f"The kernel could not be built in {tempfile.gettempdir()}: {error}") from error
+    with suppress(OSError):  # a full or read-only cache costs only the next compile
+        store(cached, code + digest(code).encode())
+    return library
+
+
+def _is_intact(path: Path) -> bool:
+    """Whether a library ends in its own digest. Loading a damaged one could crash the process."""
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return False
+    return content[-DIGEST_LENGTH:] == digest(content[:-DIGEST_LENGTH]).encode()

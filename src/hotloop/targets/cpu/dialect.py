@@ -1,0 +1,55 @@
+"""The C that the CPU target compiles."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from hotloop.kernel import ir
+from hotloop.kernel.expr import Expr
+from hotloop.kernel.types import INDEX
+from hotloop.targets.printer import Printer
+
+_PRELUDE = """\
+typedef union { void *pointer; double real; idx integer; } word;
+void hotloop_parallel(void (*)(void *, idx), void *, idx), hotloop_wait(idx *, idx);
+_Bool hotloop_interrupted(void);
+static inline idx hotloop_claim(idx *counter) { return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED); }
+static inline void hotloop_publish(idx *counter, idx value) { __atomic_store_n(counter, value, __ATOMIC_RELEASE); }
+static inline void hotloop_await(idx *counter, idx value) {
+  if (__atomic_load_n(counter, __ATOMIC_ACQUIRE) < value) hotloop_wait(counter, value);
+}"""
+_FIELDS = {"p": "pointer", "f": "real", "i": "integer"}
+
+
+def kind_of(parameter: Expr) -> str:
+    """The letter by which the runtime knows how to unpack an argument."""
+    return "p" if parameter.type.is_pointer else "f" if parameter.type.kind == "f" else "i"
+
+
+class CpuPrinter(Printer):
+    def source(self, entry: ir.Function, arguments: Sequence[Expr | None]) -> str:
+        """A library whose `hotloop_kernel` calls the entry with the words at the places that `arguments` gives."""
+        self.type(INDEX)
+        self.define("prelude", _PRELUDE)
+        places = {parameter: place for place, parameter in enumerate(arguments)}
+        passed = [
+            "&status" if parameter is ir.STATUS else f"words[{places[parameter]}].{_FIELDS[kind_of(parameter)]}"
+            for parameter in entry.parameters
+        ]
+        return (
+            f"{self.unit(entry)}\nidx hotloop_kernel(word *words) {{\n  idx status = 0;\n"
+            f"  {entry.name}({', '.join(passed)});\n  return status;\n}}\n"
+        )
+
+    def parallel(self, statement: ir.Parallel, arguments: Sequence[str], workers: str) -> list[str]:
+        function = statement.call.function
+        name = function.name
+        shared = {p: text for p, text in zip(function.parameters, arguments, strict=True) if p is not ir.WORKER}
+        fields = " ".join(f"{self.declaration(parameter)};" for parameter in shared)
+        passed = ", ".join(f"c->{p.attr}" if p in shared else "worker" for p in function.parameters)
+        self.define(
+            name,
+            f"{self.signature(function)};\nstruct {name} {{ {fields} }};\n"
+            f"static void start_{name}(void *closure, idx worker) {{ struct {name} *c = closure; {name}({passed}); }}",
+        )
+        return [f"hotloop_parallel(start_{name}, &(struct {name}){{{', '.join(shared.values())}}}, {workers});"]

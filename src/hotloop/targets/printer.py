@@ -1,0 +1,264 @@
+"""Prints the kernel IR as C."""
+
+from __future__ import annotations
+
+import math
+import re
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+from hotloop.kernel import ir
+from hotloop.kernel.expr import Expr, terms, walk
+from hotloop.kernel.types import INDEX, Type
+
+# Operator and precedence, as in C.
+_INFIX = {
+    "mul": ("*", 10),
+    "div": ("/", 10),
+    "rem": ("%", 10),
+    "add": ("+", 9),
+    "sub": ("-", 9),
+    "shl": ("<<", 8),
+    "shr": (">>", 8),
+    "lt": ("<", 7),
+    "le": ("<=", 7),
+    "eq": ("==", 6),
+    "ne": ("!=", 6),
+    "and": ("&", 5),
+    "xor": ("^", 4),
+    "or": ("|", 3),
+}
+_ATOM, _PREFIX, _CONDITIONAL = 12, 11, 1
+_INDEX_FUNCTIONS = {
+    "min": "a < b ? a : b",
+    "max": "a > b ? a : b",
+    "floordiv": "a / b - (a % b != 0 && (a < 0) != (b < 0))",
+    "mod": "a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0)",
+}
+_INTEGERS = {8: "char", 16: "short", 32: "int", 64: "long long"}
+_LONGEST_EXPRESSION = 100  # characters; a longer one gets a name
+
+Text = tuple[str, int]  # source, and the precedence of its outermost operator
+
+
+class Printer(ABC):
+    """Prints one translation unit. A target's dialect overrides what differs."""
+
+    def __init__(self) -> None:
+        self._definitions: dict[str, str] = {}  # types and helpers, in order of first use
+        self._temporaries: Iterator[int] = count()
+
+    def unit(self, entry: ir.Function) -> str:
+        bodies = [self.function(function) for function in ir.functions(entry)]
+        return "\n".join(self._definitions.values()) + "\n\n" + "\n\n".join(bodies) + "\n"
+
+    def define(self, name: str, source: str) -> str:
+        self._definitions.setdefault(name, source)
+        return name
+
+    def function(self, function: ir.Function) -> str:
+        self._temporaries = count()
+        comment = [f"/* {_as_comment(function.comment)} */"] if function.comment else []
+        return "\n".join([*comment, *self.braces(self.signature(function), function.body)])
+
+    def signature(self, function: ir.Function) -> str:
+        parameters = ", ".join(map(self.declaration, function.parameters)) or "void"
+        return f"static __attribute__((noinline)) void {function.name}({parameters})"
+
+    @abstractmethod
+    def parallel(self, statement: ir.Parallel, arguments: Sequence[str], workers: str) -> list[str]: ...
+
+    def type(self, type: Type) -> str:
+        if type.is_pointer:
+            return self.type(type.element) + " *"
+        name = str(type)
+        if type.lanes > 1:
+            lane = self.type(Type("i", type.bits) if type.kind == "b" else type.element)
+            layout = f"vector_size({type.size * type.lanes}), aligned({type.size}), may_alias"
+            return self.define(name, f"typedef {lane} {name} __attribute__(({layout}));")
+        if type.kind == "b":
+            return "_Bool"
+        if type.kind == "f":
+            return "float" if type.bits == 32 else "double"
+        sign = "unsigned" if type.kind == "u" else "signed"
+        return self.define(name, f"typedef {sign} {_INTEGERS[type.bits]} {name};")
+
+    def declaration(self, variable: Expr) -> str:
+        return f"{self.type(variable.type)}{'' if variable.type.is_pointer else ' '}{variable.attr}"
+
+    def braces(self, head: str, block: ir.Block) -> list[str]:
+        return [f"{head} {{", *("  " + line for statement in block for line in self.statement(statement)), "}"]
+
+    def statement(self, statement: ir.Statement) -> list[str]:
+        lines: list[str] = []
+        match statement:
+            case ir.Declare(variable, value):
+                (text,) = self.expressions([value], lines)
+                lines.append(f"{self.declaration(variable)} = {text};")
+            case ir.Array(pointer, length):
+                lines.append(f"{self.type(pointer.type.element)} {pointer.attr}[{length}];")
+            case ir.Assign(targets, values):
+                texts = self.expressions(values, lines)
+                if len(targets) > 1:
+                    texts = [self._name(value.type, text, lines) for value, text in zip(values, texts, strict=True)]
+                lines += [f"{self.inline(target)} = {text};" for target, text in zip(targets, texts, strict=True)]
+            case ir.For(counter, start, stop, body, step):
+                first, last, stride = self.expressions([start, stop, step], lines)
+                name = counter.attr
+                lines += self.braces(
+                    f"for ({self.declaration(counter)} = {first}; {name} < {last}; {name} += {stride})", body
+                )
+            case ir.While(condition, body):
+                lines += self.braces(f"while ({self.inline(condition)})", body)
+            case ir.If(condition, body, otherwise):
+                (text,) = self.expressions([condition], lines)
+                lines += self.braces(f"if ({text})", body)
+                if otherwise:
+                    lines[-1:] = self.braces("} else", otherwise)
+            case ir.Break():
+                lines.append("break;")
+            case ir.Return():
+                lines.append("return;")
+            case ir.Call(function, arguments):
+                texts = self.expressions(arguments, lines)
+                lines.append(f"{function.name}({', '.join(texts)});")
+            case ir.Parallel(call, workers):
+                *texts, text = self.expressions([*call.arguments, workers], lines)
+                lines += self.parallel(statement, texts, text)
+            case ir.Intrinsic(name, arguments, result):
+                texts = self.expressions(arguments, lines)
+                left = "" if result is None else f"{self.declaration(result)} = "
+                lines.append(f"{left}hotloop_{name}({', '.join(texts)});")
+        return lines
+
+    def inline(self, root: Expr) -> str:
+        """An expression that needs no statements before it."""
+        texts: dict[Expr, Text] = {}
+        for node in walk(root):
+            texts[node] = self._node(node, [texts[arg] for arg in node.args])
+        return texts[root][0]
+
+    def expressions(self, roots: Sequence[Expr], lines: list[str]) -> list[str]:
+        """Prints expressions, naming their shared and long parts in `lines`."""
+        nodes = walk(*roots)
+        uses = Counter(arg for node in nodes for arg in node.args) + Counter(roots)
+        texts: dict[Expr, Text] = {}
+        for node in nodes:
+            text = self._node(node, [texts[arg] for arg in node.args])
+            is_cheap = not node.args or node.op == "linear" or (node.op == "broadcast" and not node.args[0].args)
+            if (uses[node] > 1 and not is_cheap) or (len(text[0]) > _LONGEST_EXPRESSION and node not in roots):
+                text = self._name(node.type, text[0], lines), _ATOM
+            texts[node] = text
+        return [texts[root][0] for root in roots]
+
+    def _name(self, type: Type, text: str, lines: list[str]) -> str:
+        name = f"t{next(self._temporaries)}"
+        lines.append(f"{self.type(type)} const {name} = {text};")
+        return name
+
+    def _node(self, node: Expr, args: list[Text]) -> Text:
+        op, type = node.op, node.type
+        plain = [text for text, _ in args]
+        is_narrow = type.lanes == 1 and type.kind in "iu" and type.bits < 32  # C computes these as int
+        if op in _INFIX:
+            symbol, level = _INFIX[op]
+            text = f"{_within(args[0], level)} {symbol} {_within(args[1], level + 1)}"
+            is_mask = type.lanes > 1 and level in (6, 7)
+            return (f"({self.type(type)})({text})", _PREFIX) if is_narrow or is_mask else (text, level)
+        match op:
+            case "const":
+                return self._constant(node)
+            case "var":
+                return node.attr, _ATOM
+            case "linear":
+                return _sum(node, args), _INFIX["add"][1]
+            case "neg" | "not":
+                symbol = "-" if op == "neg" else "!" if type.kind == "b" and type.lanes == 1 else "~"
+                return f"({self.type(type)})" * is_narrow + symbol + _within(args[0], _ATOM), _PREFIX
+            case "select" if type.lanes == 1:
+                return "{} ? {} : {}".format(*(_within(arg, _CONDITIONAL + 1) for arg in args)), _CONDITIONAL
+            case "cast" if type.lanes > 1:
+                return f"__builtin_convertvector({plain[0]}, {self.type(type)})", _ATOM
+            case "cast" | "bitcast" if op == "cast" or type.lanes > 1:
+                return f"({self.type(type)}){_within(args[0], _PREFIX)}", _PREFIX
+            case "load" if type.lanes > 1:
+                return f"*({self.type(type)} *)&{_within(args[0], _ATOM)}[{plain[1]}]", _PREFIX
+            case "load":
+                return f"{_within(args[0], _ATOM)}[{plain[1]}]", _ATOM
+            case "offset":
+                return f"&{_within(args[0], _ATOM)}[{plain[1]}]", _PREFIX
+            case "pack":
+                return f"({self.type(type)}){{{', '.join(plain)}}}", _PREFIX
+            case "lane":
+                return f"{_within(args[0], _ATOM)}[{node.attr}]", _ATOM
+        return f"{self._helper(node)}({', '.join(plain)})", _ATOM
+
+    def _constant(self, node: Expr) -> Text:
+        value, type = node.attr, node.type
+        if type.kind == "f":
+            suffix = "f" if type.bits == 32 else ""
+            if math.isfinite(value):
+                text = str(type.dtype.type(value)) + suffix  # the shortest digits that read back exactly
+            else:
+                text = (
+                    f'__builtin_nan{suffix}("")' if math.isnan(value) else f"{'-' * (value < 0)}__builtin_inf{suffix}()"
+                )
+            return text, _PREFIX
+        if type.kind == "b" or (type.kind == "x" and abs(value) < 2**31):
+            return str(int(value)), _PREFIX
+        digits = str(value) if abs(value) < 2**31 else f"{value % 2**64:#x}ull"
+        return f"({self.type(type)}){digits}", _PREFIX
+
+    def _helper(self, node: Expr) -> str:
+        """The name of a function that does what no C operator does, defined on first use."""
+        op, type = node.op, node.type
+        result = self.type(type)
+        name = f"{node.attr if op == 'call' else op}_{type}"
+        names = "abc"[: len(node.args)]
+        if op in _INDEX_FUNCTIONS and type == INDEX:
+            name, body = op, f"return {_INDEX_FUNCTIONS[op]};"
+        elif op == "broadcast":
+            body = f"return ({result}){{{', '.join('a' * type.lanes)}}};"
+        elif op == "select":
+            mask = self.type(node.args[0].type)
+            body = f"return ({result})((a & ({mask})b) | (~a & ({mask})c));"
+        elif op == "bitcast":
+            name += f"_of_{node.args[0].type}"
+            body = f"{result} r; __builtin_memcpy(&r, &a, sizeof r); return r;"
+        elif op in ("call", "fma"):
+            function = self.math_function(node.attr or op, type)
+            if type.lanes == 1:
+                return function
+            each = ", ".join(f"{letter}[i]" for letter in names)
+            body = f"{result} r; for (int i = 0; i < {type.lanes}; i++) r[i] = {function}({each}); return r;"
+        else:
+            raise TypeError(f"{op} on {type} must be lowered before it is printed")
+        parameters = ", ".join(f"{self.type(arg.type)} {letter}" for arg, letter in zip(node.args, names, strict=True))
+        return self.define(name, f"static inline {result} {name}({parameters}) {{ {body} }}")
+
+    def math_function(self, name: str, type: Type) -> str:
+        return f"__builtin_{name}{'f' if type.bits == 32 else ''}"
+
+
+def _within(text: Text, level: int) -> str:
+    return text[0] if text[1] >= level else f"({text[0]})"
+
+
+def _sum(node: Expr, args: list[Text]) -> str:
+    factors, constant = terms(node)
+    parts = [
+        (factor, _within(arg, 10) if abs(factor) == 1 else f"{abs(factor)} * {_within(arg, _PREFIX)}")
+        for arg, factor in zip(args, factors.values(), strict=True)
+    ]
+    parts.sort(key=lambda part: part[0] < 0)
+    if constant:
+        parts.append((constant, str(abs(constant))))
+    return " ".join(f"{'-' if sign < 0 else '+'} {text}" for sign, text in parts).removeprefix("+ ")
+
+
+def _as_comment(text: str) -> str:
+    """Users' text, made unable to end a comment or splice a line."""
+    text = re.sub(r"[^ -~]|\\", " ", text)
+    return text.replace("*/", "* /").replace("/*", "/ *").replace("??", "? ?")
