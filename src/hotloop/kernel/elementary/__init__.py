@@ -1,0 +1,49 @@
+"""Elementary functions, written in the IR so that they vectorise.
+
+Each reduces its argument to a short interval, sums a series there, and undoes the reduction. None uses a table, or
+anything that AVX2 lacks. The error is at most 1.3 ulp over the whole domain, and special values are those of C. Only
+the sine and cosine of a huge argument come from the target's library, and are as accurate as it is.
+
+The order of operations matters, so nothing may contract or regroup the result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from hotloop.kernel.elementary.exponential import cosh, exp, exp2, expm1, sinh, tanh
+from hotloop.kernel.elementary.logarithm import log, log1p, log2, log10, power
+from hotloop.kernel.elementary.trigonometric import cos, sin
+from hotloop.kernel.expr import Expr, rebuild, walk
+from hotloop.kernel.types import F32, F64
+
+_EXPANSIONS: dict[str, Callable[..., Expr]] = {
+    "exp": exp,
+    "exp2": exp2,
+    "expm1": expm1,
+    "log": log,
+    "log2": log2,
+    "log10": log10,
+    "log1p": log1p,
+    "pow": power,
+    "sinh": sinh,
+    "cosh": cosh,
+    "tanh": tanh,
+    "sin": sin,
+    "cos": cos,
+}
+
+
+def expand_calls(value: Expr) -> Expr:
+    """Replaces the library calls that have a version here, except those that a `rarely` falls back on."""
+    done: dict[Expr, Expr] = {}
+    for node in walk(value):
+        args = tuple(done[arg] for arg in node.args)
+        if node.op == "rarely":
+            fallback = node.args[1]
+            args = (args[0], rebuild(fallback, tuple(done[arg] for arg in fallback.args)), args[2])
+        if node.op == "call" and node.attr in _EXPANSIONS and node.type in (F32, F64):
+            done[node] = _EXPANSIONS[node.attr](*args)
+        else:
+            done[node] = rebuild(node, args)
+    return done[value]

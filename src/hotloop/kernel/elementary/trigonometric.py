@@ -1,0 +1,60 @@
+"""Sine and cosine. Both write |x| as n pi/2 + r, so that together they cost little more than one."""
+
+from __future__ import annotations
+
+from math import factorial, pi
+
+from hotloop.kernel.elementary.floats import (
+    HALF_PI,
+    epsilon,
+    exact_product,
+    exact_sum,
+    flip_sign,
+    fma,
+    magnitude,
+    nearest_integer,
+    sign_bit,
+    split,
+)
+from hotloop.kernel.elementary.series import economise, polynomial
+from hotloop.kernel.expr import Expr, call, equal, select
+
+_LARGEST_R = 0.8  # a little over pi/4, because n comes from a rounded 2/pi
+
+
+def sin(x: Expr) -> Expr:
+    return _unless_huge("sin", x, flip_sign(_sine_or_cosine(magnitude(x), is_cosine=False), sign_bit(x)))
+
+
+def cos(x: Expr) -> Expr:
+    return _unless_huge("cos", x, _sine_or_cosine(magnitude(x), is_cosine=True))
+
+
+def _unless_huge(name: str, x: Expr, result: Expr) -> Expr:
+    """Leaves to the library the arguments that need more of pi than three floats hold."""
+    limit = 2.0**17 if x.type.bits == 32 else 2.0**40
+    return Expr("rarely", x.type, (magnitude(x) > limit, call(name, x), result))
+
+
+def _sine_or_cosine(x: Expr, is_cosine: bool) -> Expr:
+    n, quadrant = nearest_integer(x, 2 / pi)
+    high, middle, low = split(HALF_PI, x.type, 3)
+    product, product_error = exact_product(n, -middle)
+    r, r_error = exact_sum(fma(n, -high, x), product)
+    r_error = r_error + fma(n, -low, product_error)
+
+    square = r * r
+    sine_rest = fma(r, _tail(square, 3), r_error * -0.5)
+    sine = r + fma(square, sine_rest, r_error)
+    cosine = 1 + fma(r * -0.5, r, fma(square * square, _tail(square, 4), -(r_error * r)))
+
+    is_even = equal(quadrant & 1, 0)
+    if is_cosine:  # the sine, a quadrant later
+        sine, cosine, quadrant = cosine, sine, quadrant + 1
+    return flip_sign(select(is_even, sine, cosine), (quadrant >> 1) << (x.type.bits - 1))
+
+
+def _tail(square: Expr, first_power: int) -> Expr:
+    """The series of sin r or cos r from r^first_power on, divided by that power."""
+    taylor = tuple((-1) ** (k // 2) / factorial(k) for k in range(first_power, 24, 2))
+    return polynomial(square, economise(taylor, 0, _LARGEST_R**2, epsilon(square.type) / 5))
