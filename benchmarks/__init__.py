@@ -1,0 +1,1 @@
+"""Benchmarks of Hotloop beside its peers. Each subpackage runs with `python -m`."""

@@ -1,0 +1,1 @@
+"""Stencil benchmarks: run `python -m benchmarks.stencils --help`."""
