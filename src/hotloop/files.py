@@ -1,0 +1,32 @@
+"""Output files that appear whole or not at all."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hotloop.errors import Error, InputError
+
+
+def check_output_folder(folder: Path) -> None:
+    """Fail before a long computation if its results would have nowhere to go. Creates nothing."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not nearest.is_dir():
+        raise InputError(f"cannot write into {folder}: {nearest} is not a folder")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"cannot write into {folder}: no permission to write in {nearest}")
+
+
+@contextmanager
+def staged_folder(folder: Path) -> Iterator[Path]:
+    """Yield a scratch folder, whose files move into `folder` only once the block has written them all."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        # Inside the destination, so that each move is a rename within one file system.
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+            yield Path(scratch)
+            for file in sorted(Path(scratch).iterdir()):
+                file.replace(folder / file.name)
+    except OSError as error:
+        raise Error(f"cannot write into {folder}: {error.strerror or error}") from error
