@@ -15,3 +15,11 @@ class UnsupportedError(Error):
 
 class ToolchainError(Error):
     """A compiler or device is missing, or failed."""
+
+
+class BoundsError(InputError, IndexError):
+    """An index is outside its array."""
+
+
+class CastingError(InputError, TypeError, OverflowError):
+    """A value cannot take the type that it must have. NumPy raises one of the two built-in errors for the same."""

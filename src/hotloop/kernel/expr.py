@@ -9,6 +9,7 @@
     lt le eq ne                  comparisons
     and or xor not shl shr       on the bits of integers, or on booleans
     select(condition, a, b)      may evaluate both sides
+    rarely(condition, call, b)   a select that makes the call only if some lane needs it
     cast bitcast                 to the node's type
     call(arguments...)           attr names a function of the C maths library, without its type suffix
     load(pointer, index)         one element, or consecutive ones for a vector

@@ -35,6 +35,7 @@ class Assign:
 
     targets: tuple[Expr, ...]
     values: tuple[Expr, ...]
+    bypasses_cache: bool = False  # a hint for aligned vectors that will not be read soon; a fence must follow
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,7 @@ class Intrinsic:
     claim(counter) -> index    adds one atomically, and gives the value before
     publish(counter, value)    sets it, after every earlier write of this thread
     await(counter, value)      waits until it has been published as at least the value
+    fence()                    completes the stores that bypass the cache
     interrupted() -> bool      whether the caller wants the kernel to stop
     """
 

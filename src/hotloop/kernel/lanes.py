@@ -103,6 +103,8 @@ class _Widener:
         elif node.type.kind == "b":
             type = Type("b", max(masks), self.lanes)
         args = tuple(self.vector(arg, type.bits) for arg in node.args)
+        if node.op == "rarely" and args[1].op != "call":  # a call that is the same in every lane
+            return Expr("select", type, args)
         if node.op == "cast":
             return _convert(args[0], type)
         return Expr(node.op, type, args, node.attr)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 
 from hotloop.kernel import ir
-from hotloop.kernel.expr import Expr, terms, walk
+from hotloop.kernel.expr import Expr, rewrite, terms, walk
 from hotloop.kernel.types import INDEX, Type
 
 # Operator and precedence, as in C.
@@ -70,6 +70,12 @@ class Printer(ABC):
     @abstractmethod
     def parallel(self, statement: ir.Parallel, arguments: Sequence[str], workers: str) -> list[str]: ...
 
+    def store(self, target: Expr, value: str) -> str:
+        return f"{self.inline(target)} = {value};"
+
+    def store_past_cache(self, target: Expr, value: str) -> str:
+        return self.store(target, value)
+
     def type(self, type: Type) -> str:
         if type.is_pointer:
             return self.type(type.element) + " *"
@@ -89,7 +95,7 @@ class Printer(ABC):
         return f"{self.type(variable.type)}{'' if variable.type.is_pointer else ' '}{variable.attr}"
 
     def braces(self, head: str, block: ir.Block) -> list[str]:
-        return [f"{head} {{", *("  " + line for statement in block for line in self.statement(statement)), "}"]
+        return [f"{head} {{".lstrip(), *("  " + line for statement in block for line in self.statement(statement)), "}"]
 
     def statement(self, statement: ir.Statement) -> list[str]:
         lines: list[str] = []
@@ -103,7 +109,8 @@ class Printer(ABC):
                 texts = self.expressions(values, lines)
                 if len(targets) > 1:
                     texts = [self._name(value.type, text, lines) for value, text in zip(values, texts, strict=True)]
-                lines += [f"{self.inline(target)} = {text};" for target, text in zip(targets, texts, strict=True)]
+                store = self.store_past_cache if statement.bypasses_cache else self.store
+                lines += map(store, targets, texts)
             case ir.For(counter, start, stop, body, step):
                 first, last, stride = self.expressions([start, stop, step], lines)
                 name = counter.attr
@@ -114,7 +121,7 @@ class Printer(ABC):
                 lines += self.braces(f"while ({self.inline(condition)})", body)
             case ir.If(condition, body, otherwise):
                 (text,) = self.expressions([condition], lines)
-                lines += self.braces(f"if ({text})", body)
+                lines += self.braces("" if condition.op == "const" and condition.attr else f"if ({text})", body)
                 if otherwise:
                     lines[-1:] = self.braces("} else", otherwise)
             case ir.Break():
@@ -142,6 +149,7 @@ class Printer(ABC):
 
     def expressions(self, roots: Sequence[Expr], lines: list[str]) -> list[str]:
         """Prints expressions, naming their shared and long parts in `lines`."""
+        roots = [rewrite(root, _defer_rare_call) for root in roots]
         nodes = walk(*roots)
         uses = Counter(arg for node in nodes for arg in node.args) + Counter(roots)
         texts: dict[Expr, Text] = {}
@@ -216,14 +224,22 @@ class Printer(ABC):
         op, type = node.op, node.type
         result = self.type(type)
         name = f"{node.attr if op == 'call' else op}_{type}"
-        names = "abc"[: len(node.args)]
+        names = "abcd"[: len(node.args)]
         if op in _INDEX_FUNCTIONS and type == INDEX:
             name, body = op, f"return {_INDEX_FUNCTIONS[op]};"
         elif op == "broadcast":
             body = f"return ({result}){{{', '.join('a' * type.lanes)}}};"
         elif op == "select":
-            mask = self.type(node.args[0].type)
-            body = f"return ({result})((a & ({mask})b) | (~a & ({mask})c));"
+            body = f"{result} r; for (int i = 0; i < {type.lanes}; i++) r[i] = a[i] < 0 ? b[i] : c[i]; return r;"
+        elif op == "patch":
+            name = f"patch_{node.attr}_{type}"
+            function, at = self.math_function(node.attr, type), "[i]" * (type.lanes > 1)
+            body = f"if (a{at}) b{at} = {function}({', '.join(letter + at for letter in names[2:])});"
+            if type.lanes > 1:
+                each = f"for (int i = 0; i < {type.lanes}; i++)"
+                some = f"{self.type(Type('i', type.bits))} some = 0; {each} some |= a[i];"
+                body = f"{some} if (__builtin_expect(some != 0, 0)) {each} {body}"
+            body += " return b;"
         elif op == "bitcast":
             name += f"_of_{node.args[0].type}"
             body = f"{result} r; __builtin_memcpy(&r, &a, sizeof r); return r;"
@@ -240,6 +256,14 @@ class Printer(ABC):
 
     def math_function(self, name: str, type: Type) -> str:
         return f"__builtin_{name}{'f' if type.bits == 32 else ''}"
+
+
+def _defer_rare_call(node: Expr) -> Expr | None:
+    """Hands a helper the arguments of a rare call, not its value."""
+    if node.op != "rarely":
+        return None
+    condition, rare, usual = node.args
+    return Expr("patch", node.type, (condition, usual, *rare.args), rare.attr)
 
 
 def _within(text: Text, level: int) -> str:

@@ -17,7 +17,14 @@ static inline idx hotloop_claim(idx *counter) { return __atomic_fetch_add(counte
 static inline void hotloop_publish(idx *counter, idx value) { __atomic_store_n(counter, value, __ATOMIC_RELEASE); }
 static inline void hotloop_await(idx *counter, idx value) {
   if (__atomic_load_n(counter, __ATOMIC_ACQUIRE) < value) hotloop_wait(counter, value);
-}"""
+}
+#ifdef __AVX__
+#define STORE_PAST_CACHE(place, value) __asm__("vmovntps %1, %0" : "=m"(place) : "v"(value))
+#define hotloop_fence() __asm__ volatile("sfence" ::: "memory")
+#else
+#define STORE_PAST_CACHE(place, value) place = value
+#define hotloop_fence()
+#endif"""
 _FIELDS = {"p": "pointer", "f": "real", "i": "integer"}
 
 
@@ -40,6 +47,11 @@ class CpuPrinter(Printer):
             f"{self.unit(entry)}\nidx hotloop_kernel(word *words) {{\n  idx status = 0;\n"
             f"  {entry.name}({', '.join(passed)});\n  return status;\n}}\n"
         )
+
+    def store_past_cache(self, target: Expr, value: str) -> str:
+        if target.type.size * target.type.lanes < 16:
+            return self.store(target, value)
+        return f"STORE_PAST_CACHE({self.inline(target)}, ({value}));"
 
     def parallel(self, statement: ir.Parallel, arguments: Sequence[str], workers: str) -> list[str]:
         function = statement.call.function

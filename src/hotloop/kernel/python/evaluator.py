@@ -1,0 +1,394 @@
+"""Walks a function's syntax tree. A domain's values overload Python's operators, and record what is done to them."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import importlib
+import linecache
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from hotloop.errors import Error, UnsupportedError
+from hotloop.kernel.expr import Expr
+from hotloop.kernel.python.frames import Closure, Frame, defaults_of
+from hotloop.kernel.python.host import Host, Source
+from hotloop.kernel.python.outside import Helper, Method, Namespace, Outside
+from hotloop.kernel.python.source import FunctionNode, syntax_of
+
+_ARITHMETIC = {"Mult": "mul", "Div": "truediv", "BitAnd": "and", "BitOr": "or", "BitXor": "xor", "MatMult": "matmul"}
+_UNARY: dict[type, Callable[[Any], Any]] = {ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert}
+_COMPARE: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.In: lambda item, container: item in container,
+    ast.NotIn: lambda item, container: item not in container,
+}
+_READING_METHODS = ("items", "keys", "values", "get", "index", "count", "copy", "lower", "upper", "_replace")
+_WRITING_METHODS = ("append", "extend", "insert", "update")
+_MOST_STATEMENTS = 100_000
+_DEEPEST_CALL = 40
+
+
+class NeedsConstantError(UnsupportedError):
+    """Something known only as the kernel runs is needed now. Unrolling the loop that it comes from may supply it.
+
+    `value` is None if the innermost loop itself is the obstacle.
+    """
+
+    def __init__(self, message: str, value: Expr | None = None) -> None:
+        super().__init__(message)
+        self.value = value
+
+
+class Recorded:
+    """Base of a domain's values."""
+
+    ATTRIBUTES: tuple[str, ...] = ()  # those that users' code may read
+
+
+class Jump(Exception):
+    """A `return`, `break` or `continue` on its way out."""
+
+    def __init__(self, node: ast.stmt, value: Any = None) -> None:
+        self.node, self.value = node, value
+
+
+class Evaluator(ABC):
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.outside = Outside(host, self.adopt)
+        self.frames: list[Frame] = []
+        self.place = ("", 0)
+        self.recording: object = None  # the innermost loop that is being recorded, not unrolled
+        self._made_in: dict[int, tuple[Any, object]] = {}  # lists and dicts, and the loop that made each
+        self._statements = 0
+
+    @abstractmethod
+    def adopt(self, source: Source, name: str) -> Any:
+        """The value for an array or a number from outside."""
+
+    @abstractmethod
+    def call_library(self, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        """Calls what is not the user's own Python."""
+
+    @abstractmethod
+    def loop(self, node: ast.For, iterable: Any, frame: Frame) -> None:
+        """Records a loop, or hands it to `unroll`."""
+
+    @abstractmethod
+    def choose(self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+        """A conditional expression."""
+
+    @abstractmethod
+    def named(self, value: Any, name: str) -> None:
+        """Hears that a value has been given a name."""
+
+    def call(self, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        if isinstance(function, Method):
+            return self.call(function.function, [function.instance, *arguments], keywords)
+        if isinstance(function, Helper):
+            function = self._closure_of(function.source)
+        if not isinstance(function, Closure):
+            owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+            if isinstance(owner, list | dict | tuple | str) and name in _READING_METHODS + _WRITING_METHODS:
+                if name in _WRITING_METHODS:
+                    self._check_change(owner)
+                return function(*arguments, **keywords)
+            return self.call_library(function, arguments, keywords)
+        if len(self.frames) >= _DEEPEST_CALL:
+            raise UnsupportedError(f"Calls nest more than {_DEEPEST_CALL} deep. Write the recursion as a loop.")
+        frame = function.frame(arguments, keywords)
+        place = self.place
+        self.frames.append(frame)
+        try:
+            if isinstance(function.node, ast.Lambda):
+                self.run([ast.copy_location(ast.Return(function.node.body), function.node)], frame)
+            else:
+                self.run(function.node.body, frame)
+        except Jump as jump:
+            return jump.value
+        finally:
+            self.frames.pop()
+            self.place = place
+
+    def _closure_of(self, source: Source) -> Closure:
+        host, function = self.host, source.sample
+        code = function.__code__
+
+        def outer(name: str) -> Any:
+            if name in code.co_freevars:
+                cell = host.item(host.attribute(source, "__closure__"), code.co_freevars.index(name))
+                return self.outside.adopt(host.attribute(cell, "cell_contents"), name)
+            if name in function.__globals__:
+                return self.outside.adopt(host.item(host.attribute(source, "__globals__"), name), name)
+            if not hasattr(builtins, name):
+                raise NameError(f"name '{name}' is not defined")
+            return getattr(builtins, name)
+
+        def default(name: str) -> Any:
+            positional = code.co_varnames[: code.co_argcount]
+            if name in positional:
+                found = host.item(host.attribute(source, "__defaults__"), positional.index(name) - len(positional))
+            else:
+                found = host.item(host.attribute(source, "__kwdefaults__"), name)
+            return self.outside.adopt(found, name)
+
+        return Closure(syntax_of(function), code.co_filename, outer, default)
+
+    def run(self, block: Sequence[ast.stmt], frame: Frame) -> None:
+        for node in block:
+            self.place = (frame.filename, node.lineno)
+            try:
+                self._statements += 1
+                if self._statements > _MOST_STATEMENTS:
+                    raise UnsupportedError(f"The function unrolls to more than {_MOST_STATEMENTS} statements.")
+                self._statement(node, frame)
+            except Jump:
+                raise
+            except Exception as error:
+                _locate(error, frame.filename, node.lineno)
+                raise
+
+    def unroll(self, node: ast.For | ast.While, items: Iterable[Any], frame: Frame) -> None:
+        for item in items:
+            if isinstance(node, ast.For):
+                self.bind(node.target, item, frame)
+            try:
+                self.run(node.body, frame)
+            except Jump as jump:
+                if isinstance(jump.node, ast.Break):
+                    return
+                if isinstance(jump.node, ast.Return):
+                    raise
+        self.run(node.orelse, frame)
+
+    def _statement(self, node: ast.stmt, frame: Frame) -> None:
+        match node:
+            case ast.Assign(targets=targets, value=value):
+                result = self.evaluate(value, frame)
+                for target in targets:
+                    self.bind(target, result, frame)
+            case ast.AnnAssign(target=target, value=ast.expr() as value):
+                self.bind(target, self.evaluate(value, frame), frame)
+            case ast.AugAssign(target=ast.Name(id=name)):
+                frame.variables[name] = self._updated(frame.lookup(name), node, frame)
+            case ast.AugAssign(target=ast.Subscript() as target):
+                container, key = self.evaluate(target.value, frame), self.evaluate(target.slice, frame)
+                self._store(container, key, self._updated(container[key], node, frame))
+            case ast.Expr(value=value):
+                self.evaluate(value, frame)
+            case ast.If():
+                self.run(node.body if self.evaluate(node.test, frame) else node.orelse, frame)
+            case ast.For():
+                self.loop(node, self.evaluate(node.iter, frame), frame)
+            case ast.While():
+                self.unroll(node, iter(lambda: bool(self.evaluate(node.test, frame)), False), frame)
+            case ast.Return(value=returned):
+                raise Jump(node, None if returned is None else self.evaluate(returned, frame))
+            case ast.Break() | ast.Continue():
+                raise Jump(node)
+            case ast.FunctionDef(decorator_list=[]):
+                frame.variables[node.name] = self._define(node, frame)
+            case ast.Assert():
+                if not self.evaluate(node.test, frame):
+                    raise AssertionError(*([self.evaluate(node.msg, frame)] if node.msg else []))
+            case ast.Raise(exc=ast.expr() as error):
+                raise self.evaluate(error, frame)
+            case ast.Delete(targets=targets) if all(isinstance(target, ast.Name) for target in targets):
+                for target in targets:
+                    del frame.variables[ast.unparse(target)]
+            case ast.Import(names=[ast.alias(name="numpy" | "math" as name, asname=alias)]):
+                frame.variables[alias or name] = importlib.import_module(name)
+            case ast.With(items=[ast.withitem(context_expr=ast.Call(func=manager), optional_vars=None)]) if (
+                self.evaluate(manager, frame) is np.errstate
+            ):
+                self.run(node.body, frame)  # kernels never warn
+            case ast.Pass() | ast.AnnAssign():
+                pass
+            case ast.Global() | ast.Nonlocal():
+                raise UnsupportedError("Outer variables cannot be rebound. Return the new value instead.")
+            case _:
+                raise UnsupportedError("This statement cannot be compiled. Move it outside the compiled function.")
+
+    def _updated(self, current: Any, node: ast.AugAssign, frame: Frame) -> Any:
+        if isinstance(current, list | dict):
+            self._check_change(current)
+        return _operator(node.op, "i")(current, self.evaluate(node.value, frame))
+
+    def bind(self, target: ast.expr, value: Any, frame: Frame) -> None:
+        match target:
+            case ast.Name(id=name):
+                self.named(value, name)
+                frame.variables[name] = value
+            case ast.Subscript():
+                self._store(self.evaluate(target.value, frame), self.evaluate(target.slice, frame), value)
+            case ast.Starred(value=inner):
+                self.bind(inner, value, frame)
+            case ast.Tuple(elts=targets) | ast.List(elts=targets):
+                items = list(value)
+                for place, inner in enumerate(targets):
+                    if isinstance(inner, ast.Starred) and len(items) >= len(targets) - 1:
+                        end = place + len(items) - len(targets) + 1
+                        items[place:end] = [self._made(items[place:end])]
+                if len(items) != len(targets):
+                    raise ValueError(f"expected {len(targets)} values to unpack, got {len(items)}")
+                for inner, item in zip(targets, items, strict=True):
+                    self.bind(inner, item, frame)
+            case _:
+                raise UnsupportedError("Attributes cannot be assigned. Write into the array (`x.a[...] = b`) instead.")
+
+    def _store(self, container: Any, key: Any, value: Any) -> None:
+        if isinstance(container, list | dict):
+            if isinstance(container, list) and not isinstance(key, slice) and container[key] is value:
+                return  # the end of an in-place operator on an item
+            if isinstance(container, dict) and container.get(key, self) is value:
+                return
+            self._check_change(container)
+        container[key] = value
+
+    def _made(self, container: Any) -> Any:
+        self._made_in.setdefault(id(container), (container, self.recording))
+        return container
+
+    def _check_change(self, container: Any) -> None:
+        if id(container) not in self._made_in:
+            raise UnsupportedError("A list or dict from outside cannot be changed. Return the new values instead.")
+        if self._made_in[id(container)][1] is not self.recording:
+            raise NeedsConstantError("A list or dict cannot change from step to step. Write into an array instead.")
+
+    def evaluate(self, node: ast.expr, frame: Frame) -> Any:
+        match node:
+            case ast.Constant(value=value):
+                return value
+            case ast.Name(id=name):
+                return frame.lookup(name)
+            case ast.BinOp():
+                chain = []  # a long sum nests to the left, deeper than Python's stack
+                while isinstance(node, ast.BinOp):
+                    chain.append(node)
+                    node = node.left
+                result = self.evaluate(node, frame)
+                for link in reversed(chain):
+                    result = _operator(link.op)(result, self.evaluate(link.right, frame))
+                return self._made(result) if isinstance(result, list) else result
+            case ast.UnaryOp(op=ast.Not()):
+                return self.choose(self.evaluate(node.operand, frame), lambda: False, lambda: True)
+            case ast.UnaryOp():
+                return _UNARY[type(node.op)](self.evaluate(node.operand, frame))
+            case ast.BoolOp(op=op, values=[first, *rest]):
+                left = self.evaluate(first, frame)
+                if not rest:
+                    return left
+                options = [lambda: self.evaluate(ast.BoolOp(op, rest), frame), lambda: left]
+                return self.choose(left, *(options if isinstance(op, ast.And) else reversed(options)))
+            case ast.Compare():
+                return self._compare(self.evaluate(node.left, frame), node.ops, node.comparators, frame)
+            case ast.IfExp(test=test, body=body, orelse=orelse):
+                return self.choose(
+                    self.evaluate(test, frame), lambda: self.evaluate(body, frame), lambda: self.evaluate(orelse, frame)
+                )
+            case ast.Subscript():
+                return self.evaluate(node.value, frame)[self.evaluate(node.slice, frame)]
+            case ast.Slice():
+                parts = (node.lower, node.upper, node.step)
+                return slice(*(None if part is None else self.evaluate(part, frame) for part in parts))
+            case ast.Attribute():
+                return self._attribute(self.evaluate(node.value, frame), node.attr)
+            case ast.Call():
+                function = self.evaluate(node.func, frame)
+                arguments = self._items(node.args, frame)
+                keys = [None if keyword.arg is None else ast.Constant(keyword.arg) for keyword in node.keywords]
+                result = self.call(function, arguments, self._mapping(keys, [k.value for k in node.keywords], frame))
+                return self._made(result) if function is list or function is dict else result
+            case ast.Tuple():
+                return tuple(self._items(node.elts, frame))
+            case ast.List():
+                return self._made(self._items(node.elts, frame))
+            case ast.Dict():
+                return self._made(self._mapping(node.keys, node.values, frame))
+            case ast.ListComp() | ast.GeneratorExp():
+                scopes = self._scopes(node.generators, Frame(frame.function, frame.filename, frame.lookup))
+                return self._made([self.evaluate(node.elt, scope) for scope in scopes])
+            case ast.Lambda():
+                return self._define(node, frame)
+            case ast.JoinedStr():
+                return "".join(str(self.evaluate(part, frame)) for part in node.values)
+            case ast.FormattedValue(value=inner, format_spec=style):
+                return format(self.evaluate(inner, frame), "" if style is None else self.evaluate(style, frame))
+        raise UnsupportedError(f"`{ast.unparse(node)}` cannot be compiled. Compute it outside, and pass it in.")
+
+    def _compare(self, left: Any, ops: Sequence[ast.cmpop], others: Sequence[ast.expr], frame: Frame) -> Any:
+        right = self.evaluate(others[0], frame)
+        if isinstance(ops[0], ast.Is | ast.IsNot):
+            if isinstance(left, Recorded) and isinstance(right, Recorded):
+                raise UnsupportedError("Arrays and numbers cannot be compared with `is`. Pass a flag instead.")
+            result = (left is right) == isinstance(ops[0], ast.Is)
+        else:
+            result = _COMPARE[type(ops[0])](left, right)
+        if len(ops) == 1:
+            return result
+        return self.choose(result, lambda: self._compare(right, ops[1:], others[1:], frame), lambda: result)
+
+    def _attribute(self, owner: Any, name: str) -> Any:
+        if isinstance(owner, Namespace):
+            return self.outside.adopt(self.host.attribute(owner.source, name), name)
+        if isinstance(owner, type) and owner.__module__.partition(".")[0] not in ("builtins", "numpy"):
+            return self.outside.adopt(self.host.attribute(Source(owner), name), name)
+        if isinstance(owner, Recorded) and name not in owner.ATTRIBUTES:
+            raise UnsupportedError(f"`.{name}` cannot be compiled. Use it outside the compiled function.")
+        return getattr(owner, name)
+
+    def _items(self, nodes: Sequence[ast.expr], frame: Frame) -> list[Any]:
+        items: list[Any] = []
+        for node in nodes:
+            items += self.evaluate(node.value, frame) if isinstance(node, ast.Starred) else [self.evaluate(node, frame)]
+        return items
+
+    def _mapping(self, keys: Sequence[ast.expr | None], values: Sequence[ast.expr], frame: Frame) -> dict[Any, Any]:
+        mapping: dict[Any, Any] = {}
+        for key, value in zip(keys, values, strict=True):
+            if key is None:
+                mapping.update(self.evaluate(value, frame))
+            else:
+                mapping.update({self.evaluate(key, frame): self.evaluate(value, frame)})
+        return mapping
+
+    def _scopes(self, generators: Sequence[ast.comprehension], scope: Frame) -> Iterator[Frame]:
+        if not generators:
+            yield scope
+            return
+        for item in self.evaluate(generators[0].iter, scope):
+            self.bind(generators[0].target, item, scope)
+            if all(self.evaluate(test, scope) for test in generators[0].ifs):
+                yield from self._scopes(generators[1:], scope)
+
+    def _define(self, node: FunctionNode, frame: Frame) -> Closure:
+        defaults = {name: self.evaluate(default, frame) for name, default in defaults_of(node.args).items()}
+        return Closure(node, frame.filename, frame.lookup, defaults.__getitem__, (frame.variables, defaults))
+
+
+def _operator(op: ast.operator, prefix: str = "") -> Any:
+    name = type(op).__name__
+    return getattr(operator, f"__{prefix}{_ARITHMETIC.get(name, name.lower())}__")
+
+
+def _locate(error: Exception, filename: str, line: int) -> None:
+    """Adds the innermost line of the user's that an error came from."""
+    if getattr(error, "_is_located", False):
+        return
+    error._is_located = True  # type: ignore[attr-defined]
+    where = f"{filename}:{line}"
+    text = linecache.getline(filename, line).strip()
+    if isinstance(error, Error):
+        error.args = (f"{where}: {error}\n    {text}",)
+    else:
+        error.add_note(f"{where}: {text}")

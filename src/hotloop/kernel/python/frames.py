@@ -1,0 +1,85 @@
+"""The scopes of the functions being read, and the binding of their arguments."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from hotloop.kernel.python import liveness
+from hotloop.kernel.python.source import FunctionNode
+
+
+@dataclass(eq=False)
+class Frame:
+    """One call, or one comprehension. `outer` looks up the names that are not its own."""
+
+    function: FunctionNode
+    filename: str
+    outer: Callable[[str], Any]
+    own: set[str] = field(default_factory=set)
+    variables: dict[str, Any] = field(default_factory=dict)
+
+    def lookup(self, name: str) -> Any:
+        if name in self.variables:
+            return self.variables[name]
+        if name in self.own:
+            raise UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")
+        return self.outer(name)
+
+    @cached_property
+    def live_at_loops(self) -> dict[ast.For, set[str]]:
+        assert isinstance(self.function, ast.FunctionDef)
+        return liveness.live_at_loops(self.function)
+
+
+@dataclass(eq=False)
+class Closure:
+    """A function to be read. Its defaults are fetched only if used, since each costs a check on every call."""
+
+    node: FunctionNode
+    filename: str
+    outer: Callable[[str], Any]
+    default: Callable[[str], Any]
+    captured: tuple[dict[str, Any], ...] = ()  # the values that it keeps alive
+
+    def frame(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Frame:
+        parameters = _parameters(self.node.args)
+        variables = dict(inspect.Signature(parameters).bind(*arguments, **keywords).arguments)
+        for parameter in parameters:
+            if parameter.name not in variables:
+                empty: dict[Any, Any] = {parameter.VAR_POSITIONAL: (), parameter.VAR_KEYWORD: {}}
+                is_plain = parameter.kind not in empty
+                variables[parameter.name] = self.default(parameter.name) if is_plain else empty[parameter.kind]
+        body = self.node.body if isinstance(self.node, ast.FunctionDef) else []
+        return Frame(self.node, self.filename, self.outer, set().union(*map(liveness.assigned, body)), variables)
+
+
+def defaults_of(arguments: ast.arguments) -> dict[str, ast.expr]:
+    positional = [*arguments.posonlyargs, *arguments.args]
+    pairs = [
+        *zip(positional[len(positional) - len(arguments.defaults) :], arguments.defaults, strict=True),
+        *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
+    ]
+    return {argument.arg: default for argument, default in pairs if default is not None}
+
+
+def _parameters(arguments: ast.arguments) -> list[inspect.Parameter]:
+    Parameter = inspect.Parameter
+    defaults = defaults_of(arguments)
+    kinds: list[tuple[Any, Sequence[ast.arg | None]]] = [
+        (Parameter.POSITIONAL_ONLY, arguments.posonlyargs),
+        (Parameter.POSITIONAL_OR_KEYWORD, arguments.args),
+        (Parameter.VAR_POSITIONAL, [arguments.vararg]),
+        (Parameter.KEYWORD_ONLY, arguments.kwonlyargs),
+        (Parameter.VAR_KEYWORD, [arguments.kwarg]),
+    ]
+    return [
+        Parameter(argument.arg, kind, default=defaults.get(argument.arg, Parameter.empty))
+        for kind, group in kinds
+        for argument in group
+        if argument is not None
+    ]

@@ -1,0 +1,78 @@
+"""Finds the syntax tree of a function."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import os
+import time
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType, FunctionType
+
+from hotloop.errors import UnsupportedError
+
+FunctionNode = ast.FunctionDef | ast.Lambda
+
+_IMPORTED_AT = time.time()
+
+
+def syntax_of(function: FunctionType) -> FunctionNode:
+    code = function.__code__
+    linecache.checkcache(code.co_filename)
+    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    node = _find(text, code)
+    if node is None or (_may_have_changed(code.co_filename) and not _still_defines(text, code)):
+        if text:
+            raise UnsupportedError(
+                f"{code.co_filename} has changed since {code.co_name} was defined. Reload it, or restart Python."
+            )
+        raise UnsupportedError(f"The source of {code.co_name} is not available. Define it in a file or a notebook cell.")
+    return node
+
+
+@lru_cache(maxsize=16)
+def _functions(text: str) -> list[FunctionNode]:
+    try:
+        return [node for node in ast.walk(ast.parse(text)) if isinstance(node, FunctionNode)]
+    except SyntaxError:
+        return []
+
+
+def _find(text: str, code: CodeType) -> FunctionNode | None:
+    def starts_here(node: FunctionNode) -> bool:
+        first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+        return first == code.co_firstlineno and getattr(node, "name", "<lambda>") == code.co_name
+
+    found = [node for node in _functions(text) if starts_here(node)]
+    if len(found) > 1:  # lambdas on one line: take the innermost whose body holds every instruction
+        places = [(line or 0, start or 0) for line, _, start, end in code.co_positions() if end]
+        found = [node for node in found if isinstance(node, ast.Lambda) and all(_holds(node.body, p) for p in places)]
+    return found[-1] if found else None
+
+
+def _holds(node: ast.expr, place: tuple[int, int]) -> bool:
+    return (node.lineno, node.col_offset) <= place <= (node.end_lineno or 0, node.end_col_offset or 0)
+
+
+def _may_have_changed(path: str) -> bool:
+    return os.path.exists(path) and os.path.getmtime(path) > _IMPORTED_AT
+
+
+def _still_defines(text: str, code: CodeType) -> bool:
+    """Whether the text compiles to the code that is running. Nothing in it is executed."""
+
+    def nested(outer: CodeType) -> Iterator[CodeType]:
+        yield outer
+        for constant in outer.co_consts:
+            if isinstance(constant, CodeType):
+                yield from nested(constant)
+
+    def essence(outer: CodeType) -> list[object]:
+        return [
+            (inner.co_code, inner.co_names, [repr(c) for c in inner.co_consts if not isinstance(c, CodeType)])
+            for inner in nested(outer)
+        ]
+
+    compiled = nested(compile(text, code.co_filename, "exec", dont_inherit=True))
+    return any(other.co_firstlineno == code.co_firstlineno and essence(other) == essence(code) for other in compiled)

@@ -1,0 +1,5 @@
+"""Compiles NumPy stencil code."""
+
+from hotloop.stencils.function import Stencil, stencil
+
+__all__ = ["Stencil", "stencil"]

@@ -1,0 +1,18 @@
+"""Rough costs of arithmetic, in additions."""
+
+from __future__ import annotations
+
+from hotloop.kernel.expr import Expr, variables, walk
+from hotloop.stencils.program import COUNTERS
+
+_WEIGHTS = {"read": 0, "const": 0, "var": 0, "div": 6, "rem": 20, "call": 30}
+_CHEAP_CALLS = {"sqrt": 6, "floor": 1, "ceil": 1, "trunc": 1, "rint": 1}
+
+
+def operations(*values: Expr) -> int:
+    """The work at each point. What is the same at every point is done once, and not counted."""
+    varying: set[Expr] = set()
+    for node in walk(*values, into=lambda node: node.op != "read"):
+        if any(arg in varying for arg in node.args) or (node.op == "read" and set(COUNTERS) & {*variables(node)}):
+            varying.add(node)
+    return sum(_CHEAP_CALLS.get(node.attr, _WEIGHTS["call"]) if node.op == "call" else _WEIGHTS.get(node.op, 1) for node in varying)

@@ -1,0 +1,43 @@
+"""How a group is to run. Any schedule gives the same results."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+WHOLE = 1 << 40  # a tile size that spans its axis
+MOST_COLUMNS = 256
+MOST_THREADS = 256
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """Given to a kernel as it runs, so changing it compiles nothing.
+
+    A task takes `depth` passes of the loop through one of `columns` parts of the second tiled axis. It advances along
+    the first axis, and takes each tile of `sizes` through all its passes before the next.
+    """
+
+    sizes: tuple[int, ...]
+    columns: int = 1
+    depth: int = 1
+    workers: int = 1
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What is compiled in."""
+
+    axes: tuple[int, ...]  # those that are tiled
+    rows: int = 1  # computed together, to share what they load
+    streams: int = 0  # a statement that reads more rows of memory than this takes several sweeps; 0 for no limit
+    joins_rows: bool = False  # whether rows that follow each other in memory may be swept as one
+    bypasses_cache: bool = False  # whether results go straight to memory
+
+
+@dataclass(frozen=True)
+class Schedule:
+    shape: Shape
+    single: Tiling  # for one pass
+    deep: Tiling  # for more
+    solo_passes: int = 0  # up to this many, waking a thread costs more than it saves
+    batch: int = 1  # passes between checks for Ctrl-C

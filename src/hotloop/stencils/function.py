@@ -1,0 +1,132 @@
+"""`hotloop.stencil`."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from types import FunctionType, MethodType
+from typing import Any, Generic, ParamSpec, TypeVar, overload
+
+from numpy import ndarray
+
+from hotloop.errors import UnsupportedError
+from hotloop.kernel.python.outside import Compiled
+from hotloop.stencils import tuning
+from hotloop.stencils.cpu.schedule import Schedule
+from hotloop.stencils.explanation import Explanation, explain
+from hotloop.stencils.options import Options
+from hotloop.stencils.plans import MISMATCH, Call, Plan
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_MOST_KINDS = 1024
+_MOST_VARIANTS = 32  # of one kind of call
+
+_compiling = threading.RLock()  # expressions are interned in one table
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+def _kind(arguments: Sequence[Any], keywords: Iterable[str]) -> tuple[Any, ...]:
+    """What is quick to tell of a call: the `geometry` of its arrays, inlined, and the types of the rest."""
+    return *keywords, *[(a.shape, a.strides, a.dtype, a.flags.behaved) if type(a) is ndarray else type(a) for a in arguments]
+
+
+class Stencil(Compiled, Generic[P, R]):
+    """A NumPy function that is compiled when first called, and again for arguments of another kind."""
+
+    def __init__(self, function: Callable[P, R], options: Options) -> None:
+        plain = function.__wrapped__ if isinstance(function, Compiled) else function
+        if not isinstance(plain, FunctionType):
+            raise UnsupportedError(f"Only a Python function can be compiled, not a {type(plain).__name__}.")
+        functools.update_wrapper(self, plain)
+        self.options = options
+        self._function = plain
+        self._plans: dict[tuple[Any, ...], list[Plan]] = {}
+        self._executables: dict[tuple[Any, ...], list[Callable[[Any], Any]]] = {}
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        arguments = (*args, *kwargs.values()) if kwargs else args
+        for execute in self._executables.get(_kind(arguments, kwargs), ()):
+            result: R = execute(arguments)
+            if result is not MISMATCH:
+                return result
+        with _compiling:
+            plan, call = self._plan(arguments, kwargs)
+            execute = plan.executable(call, self._schedules(plan, call), self.options.arithmetic())
+            self._keep(execute, arguments, kwargs)
+        result = execute(arguments)
+        if result is MISMATCH:
+            raise UnsupportedError(f"Something that {self._function.__name__} reads changes each time it is read.")
+        return result
+
+    def explain(self, *args: P.args, **kwargs: P.kwargs) -> Explanation:
+        """Prints how such a call would run, without running it. In a notebook it also draws the tiles."""
+        with _compiling:
+            plan, call = self._plan((*args, *kwargs.values()), kwargs)
+            explanation = explain(plan, call, self._schedules(plan, call), self.options)
+        print(explanation)
+        return explanation
+
+    def tune(self, *args: P.args, **kwargs: P.kwargs) -> tuning.Tuning:
+        """Times schedules on copies of the arrays, and remembers the best for such calls, in later processes too."""
+        arguments = (*args, *kwargs.values())
+        with _compiling:
+            plan, call = self._plan(arguments, kwargs)
+            result = tuning.tune(self._function, plan, call, self._schedules(plan, call), self.options)
+            self._keep(plan.executable(call, result.schedules, self.options.arithmetic()), arguments, kwargs)
+        return result
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        """Pickles as a function does, by name, so that it can be sent to another process."""
+        plain = self._function
+        is_named = plain.__globals__.get(plain.__qualname__) is self
+        return plain.__qualname__ if is_named else (Stencil, (plain, self.options))
+
+    def _plan(self, arguments: Sequence[Any], keywords: Iterable[str]) -> tuple[Plan, Call]:
+        plans = self._plans.setdefault((*keywords, *map(type, arguments)), [])
+        for plan in plans:
+            if call := plan.match(arguments):
+                return plan, call
+        plan = Plan(self._function, arguments, list(keywords))
+        if not (call := plan.match(arguments)):
+            raise UnsupportedError(f"Something that {self._function.__name__} reads changes each time it is read.")
+        plans[:] = [plan, *plans[: _MOST_VARIANTS - 1]]
+        return plan, call
+
+    def _schedules(self, plan: Plan, call: Call) -> Sequence[Schedule]:
+        return tuning.recall(self._function, plan, call, self.options) or self.options.schedules(plan, call)
+
+    def _keep(self, execute: Callable[[Any], Any], arguments: Sequence[Any], keywords: Iterable[str]) -> None:
+        kind = _kind(arguments, keywords)
+        self._executables[kind] = [execute, *self._executables.pop(kind, [])[: _MOST_VARIANTS - 1]]
+        if len(self._executables) > _MOST_KINDS:
+            del self._executables[next(iter(self._executables))]
+
+
+@overload
+def stencil(
+    function: Callable[P, R], *, target: str = "cpu", math: str = "exact", threads: int | None = None
+) -> Stencil[P, R]: ...
+
+
+@overload
+def stencil(
+    *, target: str = "cpu", math: str = "exact", threads: int | None = None
+) -> Callable[[Callable[P, R]], Stencil[P, R]]: ...
+
+
+def stencil(function: Any = None, target: str = "cpu", math: str = "exact", threads: int | None = None) -> Any:
+    """Compiles a NumPy function. It keeps its effects and its return value.
+
+    `math="exact"` gives NumPy's bits; `"fast"` also allows fused multiply-add and reciprocals.
+    `threads` defaults to the cores that the process may use.
+    """
+    options = Options(target, math, threads)
+    return functools.partial(Stencil, options=options) if function is None else Stencil(function, options)

@@ -1,0 +1,155 @@
+"""Gathers statements, and the passes of loops, into groups that go through memory together, tile by tile."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, reduce
+from itertools import groupby
+from typing import TypeAlias
+
+from hotloop.kernel.expr import ZERO, Expr, greatest, least, variables
+from hotloop.stencils.boxes import line_of, lines_of
+from hotloop.stencils.dependences import Position, Slant, dependences, place, slant
+from hotloop.stencils.program import Block, Kind, Loop, Program, Rebind, Statement
+
+_LONGEST_RUN = 32  # statements outside a loop that are tried as one group
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Tiles of it may run in any order that never runs one before another that is behind it along every axis.
+
+    The nodes of `body` that have no position keep scalars and pointers, and every tile repeats them for itself.
+    """
+
+    body: Sequence[Statement | Rebind]
+    positions: dict[Statement, Position]
+    slants: dict[int, Slant]  # the axes that can be cut into tiles
+    loop: Loop | None
+    is_pointwise: bool  # whether, within one pass, tiles need no order at all
+
+    @property
+    def rank(self) -> int:
+        return len(next(iter(self.positions.values())))
+
+    @property
+    def stages(self) -> list[Statement]:
+        return [node for node in self.body if isinstance(node, Statement) and node in self.positions]
+
+    def bounds(self, axis: int) -> tuple[Expr, Expr]:
+        """The first position along an axis, and one past the last."""
+        firsts, lasts = [], []
+        for statement in self.stages:
+            start, step, counter = line_of(self.positions[statement][axis])
+            if self.loop is not None and self.loop.counter in variables(start):  # it moves, but within its array
+                firsts.append(ZERO)
+                lasts += [
+                    extent - 1
+                    for touch in (statement.write, *statement.reads)
+                    for line, extent in zip(lines_of(touch.access), touch.buffer.shape, strict=True)
+                    if line.start is start
+                ]
+            else:
+                end = start if counter is None else start + (statement.extents[counter] - 1) * step
+                firsts.append(start if step >= 0 else end)
+                lasts.append(end if step >= 0 else start)
+        return reduce(least, dict.fromkeys(firsts)), reduce(greatest, dict.fromkeys(lasts)) + 1
+
+
+@dataclass(frozen=True, eq=False)
+class Repeat:
+    """A loop whose passes run one after another."""
+
+    loop: Loop
+    body: Sequence[Step]
+    reason: str
+
+
+Step: TypeAlias = Group | Repeat | Rebind | Statement  # a bare statement is of one point
+
+
+def plan(program: Program, block: Block) -> list[Step]:
+    steps: list[Step] = []
+    for is_run, nodes in groupby(block, lambda node: isinstance(node, Statement) and _can_join(program, node)):
+        if is_run:
+            steps += _split(program, [node for node in nodes if isinstance(node, Statement)])
+            continue
+        for node in nodes:
+            if isinstance(node, Loop):
+                found = _time_tiles(program, node)
+                steps.append(found if isinstance(found, Group) else Repeat(node, plan(program, node.body), found))
+            else:
+                steps += _split(program, [node]) if isinstance(node, Statement) else [node]
+    return steps
+
+
+def is_idle_copy(program: Program, statement: Statement) -> bool:
+    """Whether a statement does nothing when two buffers hold the same array, as they may."""
+    source = statement.value
+    is_copy = source.op == "read" and source.args == statement.target.args and not statement.locals
+    return is_copy and source.attr in program.aliases.circle(statement.buffer) and program.aliases.may_share(source.attr, statement.buffer)
+
+
+def _can_join(program: Program, statement: Statement) -> bool:
+    return statement.buffer.kind is not Kind.SCALAR and not is_idle_copy(program, statement)
+
+
+def _split(program: Program, run: list[Statement]) -> list[Step]:
+    """Takes the longest groups that keep enough axes to share among threads. Fusing never adds traffic."""
+    steps: list[Step] = []
+    while run:
+
+        @cache
+        def first(length: int, run: list[Statement] = run) -> Group | None:
+            group = _group(program, run[:length], None)
+            return group if group and (len(group.slants) >= 2 or group.is_pointwise) else None
+
+        length = min(len(run), _LONGEST_RUN)
+        if first(length) is None:
+            length = 1 + bisect_left(range(2, length), True, key=lambda length: first(length) is None)
+        steps.append(first(length) or run[0])
+        run = run[length:]
+    return steps
+
+
+def _time_tiles(program: Program, loop: Loop) -> Group | str:
+    """The loop as one group, or why it cannot be."""
+    body = [node for node in loop.body if not isinstance(node, Loop)]
+    if len(body) < len(loop.body):
+        return "it holds another loop"
+    if any(isinstance(node, Rebind) and set(node.targets) != set(node.sources) for node in body):
+        return "it renames arrays other than by swapping them"
+    statements = [node for node in body if isinstance(node, Statement)]
+    arrays = {statement.buffer for statement in statements if statement.buffer.kind is not Kind.SCALAR}
+    arrays = {member for buffer in arrays for member in program.aliases.circle(buffer)}
+    for statement in statements:
+        if statement.buffer.kind is Kind.SCALAR:
+            if any(program.aliases.may_share(read.buffer, array) for read in statement.reads for array in arrays):
+                return f"line {statement.place[1]} takes a number from an array that is changing"
+    group = _group(program, body, loop)
+    if group is None:
+        return "its statements do not lie on one grid"
+    if not any(axis < group.rank - 1 or group.rank == 1 for axis in group.slants):
+        return "a statement reads from a distance that is not constant"
+    return group
+
+
+def _group(program: Program, body: Sequence[Statement | Rebind], loop: Loop | None) -> Group | None:
+    stages = [node for node in body if isinstance(node, Statement) and node.buffer.kind is not Kind.SCALAR]
+    if not any(stage.extents for stage in stages) or (positions := place(program, stages)) is None:
+        return None
+    found = list(dependences(program, body, positions, None if loop is None else loop.counter))
+    axes = range(len(positions[stages[0]]))
+    slants = {axis: leaning for axis in axes if (leaning := slant(stages, found, axis))}
+    is_pointwise = all(dependence.is_pointwise for dependence in found if dependence.passes == 0)
+    is_pointwise &= all(len(set(leaning.shifts.values())) == 1 for leaning in slants.values())
+    return Group(body, positions, slants, loop, is_pointwise)
+
+
+def groups_of(steps: Sequence[Step]) -> list[Group]:
+    found: list[Group] = []
+    for step in steps:
+        found += groups_of(step.body) if isinstance(step, Repeat) else [step] if isinstance(step, Group) else []
+    return found

@@ -1,0 +1,101 @@
+"""Turns buffers into a kernel's pointers, strides and variables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from hotloop.kernel import ir
+from hotloop.kernel.expr import ONE, ZERO, Expr, cast, const, linear, load, rewrite, substitute, var
+from hotloop.kernel.types import BOOL, U8, Type
+from hotloop.stencils.program import Buffer, Kind, Program, Rebind, nodes, statements, used
+
+
+def stored_type(type: Type) -> Type:
+    return U8 if type == BOOL else type
+
+
+class Memory:
+    def __init__(self, program: Program, constants: Mapping[Expr, Expr]) -> None:
+        """`constants` gives the symbols that are to be fixed in strides."""
+        self.program, self.constants = program, constants
+        self.buffers = list({**used(program.body), **dict.fromkeys(program.results)})
+        self.arrays = [buffer for buffer in self.buffers if buffer.kind in (Kind.GIVEN, Kind.ALLOCATED)]
+        self.rebound = {buffer: None for node in nodes(program.body) if isinstance(node, Rebind) for buffer in node.targets}
+        self.first_strides = {
+            array: tuple(substitute(stride, constants) for stride in _strides(array)) for array in self.arrays
+        }
+
+    @property
+    def specialisation(self) -> tuple[object, ...]:
+        """All that the code can have taken from the constants: the strides, and the lengths of rows in volumes."""
+        rows = [e for s in statements(self.program.body) if len(s.extents) > 2 for e in s.extents]
+        return *self.first_strides.values(), *(substitute(extent, self.constants) for extent in rows)
+
+    def pointer(self, buffer: Buffer) -> Expr:
+        return var(repr(buffer), stored_type(buffer.type).pointer)
+
+    def strides(self, buffer: Buffer) -> tuple[Expr, ...]:
+        """Variables, along the axes where the arrays that a buffer may hold differ."""
+        if buffer not in self.rebound:
+            return self.first_strides[buffer]
+        options = [self.first_strides[array] for array in self.arrays if array in self.program.aliases.circle(buffer)]
+        return tuple(
+            strides[0] if len(set(strides)) == 1 else var(f"{buffer!r}_step{axis}")
+            for axis, strides in enumerate(zip(*options, strict=True))
+        )
+
+    def tag(self, buffer: Buffer) -> Expr:
+        """Which of `arrays` a buffer holds."""
+        return var(f"{buffer!r}_tag") if buffer in self.rebound else const(self.arrays.index(buffer))
+
+    def _parts(self, buffer: Buffer) -> tuple[Expr, ...]:
+        return self.pointer(buffer), self.tag(buffer), *self.strides(buffer)
+
+    def rebind(self, rebind: Rebind) -> ir.Assign:
+        pairs = [
+            pair
+            for target, source in zip(rebind.targets, rebind.sources, strict=True)
+            for pair in zip(self._parts(target), self._parts(source), strict=True)
+            if pair[0] is not pair[1]
+        ]
+        return ir.Assign(tuple(target for target, _ in pairs), tuple(source for _, source in pairs))
+
+    def declarations(self) -> Iterable[ir.Declare]:
+        """The variables that start the kernel, besides the pointers to arrays."""
+        for buffer in self.buffers:
+            if buffer.kind is Kind.SCALAR:
+                yield ir.Declare(self.lower(buffer.whole), const(0, buffer.type))
+            elif buffer.kind is Kind.SLOT:
+                yield ir.Declare(self.pointer(buffer), Expr("cast", self.pointer(buffer).type, (ZERO,)))
+            if buffer in self.rebound:
+                is_array = buffer in self.first_strides
+                yield ir.Declare(self.tag(buffer), const(self.arrays.index(buffer)) if is_array else ZERO)
+                for axis, stride in enumerate(self.strides(buffer)):
+                    if stride is var(f"{buffer!r}_step{axis}"):
+                        yield ir.Declare(stride, self.first_strides[buffer][axis] if is_array else ZERO)
+
+    def address(self, access: Expr) -> Expr:
+        return linear((index * stride, 1) for index, stride in zip(access.args, self.strides(access.attr), strict=True))
+
+    def place(self, access: Expr) -> Expr:
+        """The variable or the memory that an access names."""
+        buffer: Buffer = access.attr
+        if buffer.kind is Kind.SCALAR:
+            return var(repr(buffer), buffer.type)
+        return load(self.pointer(buffer), self.address(access))
+
+    def lower(self, value: Expr) -> Expr:
+        return rewrite(value, lambda node: cast(self.place(node), node.type) if node.op == "read" else None)
+
+    def assignment(self, target: Expr, value: Expr) -> ir.Assign:
+        place = self.place(target)
+        return ir.assign(place, cast(self.lower(value), place.type))
+
+
+def _strides(array: Buffer) -> tuple[Expr, ...]:
+    if array.strides is not None:
+        return array.strides
+    strides, stride = [ONE] * len(array.shape), ONE
+    for axis in reversed(array.order):
+        strides[axis], stride = stride, stride * array.shape[axis]
+    return tuple(strides)

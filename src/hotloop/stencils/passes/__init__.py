@@ -1,0 +1,34 @@
+"""Rewrites a program, as read, into few statements that no target need untangle."""
+
+from __future__ import annotations
+
+from hotloop.stencils.passes.listing import Listing
+from hotloop.stencils.passes.shadows import remove_self_overlap, swap_copies
+from hotloop.stencils.passes.storage import drop_overwritten, drop_unread, share_storage
+from hotloop.stencils.passes.symbols import drop_unit_axes, pin_distances, resolve_symbols
+from hotloop.stencils.passes.temporaries import fuse_temporaries, inline_single_uses, separate_versions
+from hotloop.stencils.program import Program
+
+PASSES = (
+    resolve_symbols,
+    separate_versions,
+    drop_unread,
+    inline_single_uses,
+    pin_distances,
+    resolve_symbols,
+    fuse_temporaries,
+    drop_overwritten,
+    remove_self_overlap,
+    swap_copies,
+    drop_overwritten,
+    drop_unread,
+    share_storage,
+    drop_unit_axes,
+)
+
+
+def optimize(program: Program) -> None:
+    listing = Listing(program)
+    for rewrite in PASSES:
+        rewrite(listing)
+        listing.commit()

@@ -1,0 +1,48 @@
+"""Passes that tidy indices and extents."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+
+from hotloop.kernel.expr import ONE, ZERO, Expr, variables
+from hotloop.stencils.boxes import lines_of
+from hotloop.stencils.passes.listing import Listing
+from hotloop.stencils.program import COUNTERS, used
+
+
+def resolve_symbols(listing: Listing) -> None:
+    """Removes the symbols that equalities have eliminated, so that equal extents look equal."""
+    assumptions = listing.assumptions
+    for position, statement in listing.statements():
+        listing[position] = statement.substituted(assumptions.solved)
+    for buffer in [*used(listing.program.body), *listing.program.results]:
+        buffer.shape = tuple(map(assumptions.resolve, buffer.shape))
+
+
+def pin_distances(listing: Listing) -> None:
+    """Makes a constant of each integer argument that sets how far a stencil reaches, such as a radius."""
+    assumptions = listing.assumptions
+    readers, writers = listing.readers(), listing.writers()
+    for _, statement in listing.statements():
+        touches = [statement.write, *statement.reads]
+        uses = Counter(touch.buffer for touch in touches)
+        starts: dict[int, Expr] = {}
+        for touch in touches:
+            circle = listing.aliases.circle(touch.buffer)
+            if uses[touch.buffer] > 1 or (circle & readers.keys() and circle & writers.keys()):
+                for start, _, axis in lines_of(touch.access):
+                    if axis is not None and assumptions.is_known(start):
+                        for symbol in variables(start - starts.setdefault(axis, start)):
+                            if symbol not in assumptions.sizes:
+                                assumptions.pin(symbol)
+
+
+def drop_unit_axes(listing: Listing) -> None:
+    """Makes `u[:, :1]` the same as `u[:, 0]`."""
+    for position, statement in listing.statements():
+        if ONE in statement.extents and not statement.locals:
+            kept = [axis for axis, extent in enumerate(statement.extents) if extent is not ONE]
+            renumbered = {c: COUNTERS[kept.index(a)] if a in kept else ZERO for a, c in enumerate(statement.counters)}
+            changed = statement.substituted(renumbered)
+            listing[position] = replace(changed, extents=tuple(statement.extents[axis] for axis in kept))

@@ -1,0 +1,247 @@
+"""A stencil program: statements over boxes, inside loops."""
+
+from __future__ import annotations
+
+import enum
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import count
+from typing import TypeAlias
+
+from hotloop.kernel.expr import Expr, substitute, var, walk
+from hotloop.kernel.types import Type
+from hotloop.stencils.assumptions import Assumptions
+
+MOST_AXES = 8
+COUNTERS = tuple(var(f"i{axis}") for axis in range(MOST_AXES))  # each counts from 0 along one axis of a statement
+
+
+class Kind(enum.Enum):
+    GIVEN = enum.auto()  # the caller's array
+    ALLOCATED = enum.auto()  # an array made for the call
+    SLOT = enum.auto()  # a name for whichever other array was last bound to it
+    SCALAR = enum.auto()  # a variable
+    LOCAL = enum.auto()  # scratch within a tile
+
+
+@dataclass(eq=False)
+class Buffer:
+    name: str
+    serial: int
+    kind: Kind
+    type: Type
+    shape: tuple[Expr, ...]
+    order: tuple[int, ...]  # its axes, from the slowest in memory to the fastest
+    strides: tuple[Expr, ...] | None = None  # in elements; None if packed
+    family: object = None  # slots of one family never hold the same array
+
+    def __repr__(self) -> str:
+        return identifier(self.name or "tmp", self.serial)
+
+    def at(self, index: Iterable[Expr]) -> Expr:
+        """An access: an expression whose `attr` is the buffer, and whose arguments are the index."""
+        return Expr("read", self.type, tuple(index), self)
+
+    @property
+    def whole(self) -> Expr:
+        return self.at(COUNTERS[: len(self.shape)])
+
+
+def identifier(name: str, serial: int) -> str:
+    """A user's name as a C name. The number keeps it apart from keywords and from the generated names."""
+    return f"{re.sub(r'^[^A-Za-z]+|[^A-Za-z0-9_]', '', name)[:40] or 'x'}_{serial}"
+
+
+def accesses(*roots: Expr) -> list[Expr]:
+    return [node for node in walk(*roots) if node.op == "read"]
+
+
+@dataclass(frozen=True)
+class Local:
+    """A temporary that is computed tile by tile, over its statement's box widened by `low` and `high`."""
+
+    buffer: Buffer
+    value: Expr
+    low: tuple[int, ...]
+    high: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Touch:
+    """An access, made at every point of a box widened by `low` and `high`."""
+
+    access: Expr
+    extents: tuple[Expr, ...]
+    low: tuple[int, ...]
+    high: tuple[int, ...]
+
+    @property
+    def buffer(self) -> Buffer:
+        buffer: Buffer = self.access.attr
+        return buffer
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """`target = value` at every point of a box. All is read before anything is written, as in NumPy."""
+
+    target: Expr
+    value: Expr
+    extents: tuple[Expr, ...]
+    place: tuple[str, int] = ("", 0)  # file and line
+    locals: tuple[Local, ...] = ()
+    settles: bool = False  # brings an array home from its shadow, so it runs even after an interruption
+
+    @property
+    def buffer(self) -> Buffer:
+        buffer: Buffer = self.target.attr
+        return buffer
+
+    @property
+    def counters(self) -> tuple[Expr, ...]:
+        return COUNTERS[: len(self.extents)]
+
+    @cached_property
+    def write(self) -> Touch:
+        still = (0,) * len(self.extents)
+        return Touch(self.target, self.extents, still, still)
+
+    @cached_property
+    def reads(self) -> list[Touch]:
+        parts = [*((local.value, local.low, local.high) for local in self.locals)]
+        parts.append((self.value, self.write.low, self.write.high))
+        return [
+            Touch(access, self.extents, low, high)
+            for value, low, high in parts
+            for access in accesses(value)
+            if access.attr.kind is not Kind.LOCAL
+        ]
+
+    def reading(self, replacements: Mapping[Expr, Expr]) -> Statement:
+        """With parts of what it reads replaced."""
+        locals = tuple(replace(local, value=substitute(local.value, replacements)) for local in self.locals)
+        return replace(self, value=substitute(self.value, replacements), locals=locals)
+
+    def substituted(self, replacements: Mapping[Expr, Expr]) -> Statement:
+        """With the same replacements made throughout."""
+        extents = tuple(substitute(extent, replacements) for extent in self.extents)
+        return replace(self.reading(replacements), target=substitute(self.target, replacements), extents=extents)
+
+    def redirected(self, old: Buffer, new: Buffer, *, target: bool = False) -> Statement:
+        """Reading one buffer in place of another, and with `target` writing it too."""
+        result = self.reading({touch.access: new.at(touch.access.args) for touch in self.reads if touch.buffer is old})
+        return replace(result, target=new.at(self.target.args)) if target and self.buffer is old else result
+
+    def value_at(self, index: Sequence[Expr]) -> Expr:
+        return substitute(self.value, {old: new for old, new in zip(self.counters, index, strict=True) if old is not new})
+
+
+@dataclass(frozen=True, eq=False)
+class Rebind:
+    """Points each target at the array that its source points at, all at once."""
+
+    targets: tuple[Buffer, ...]
+    sources: tuple[Buffer, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """Runs its body for `counter` from 0 to `count - 1`."""
+
+    counter: Expr
+    count: Expr
+    body: Block
+    place: tuple[str, int] = ("", 0)
+
+
+Node: TypeAlias = Statement | Rebind | Loop
+Block: TypeAlias = Sequence[Node]
+
+
+def nodes(block: Block) -> Iterator[Node]:
+    """Every node, at any depth."""
+    for node in block:
+        yield node
+        if isinstance(node, Loop):
+            yield from nodes(node.body)
+
+
+def statements(block: Block) -> list[Statement]:
+    return [node for node in nodes(block) if isinstance(node, Statement)]
+
+
+def written(block: Block) -> set[Buffer]:
+    """The buffers whose contents a block changes, by writing or by rebinding."""
+    rebound = {buffer for node in nodes(block) if isinstance(node, Rebind) for buffer in node.targets}
+    return rebound | {statement.buffer for statement in statements(block)}
+
+
+def used(block: Block) -> dict[Buffer, None]:
+    """Every buffer that a block names, in order."""
+    found: dict[Buffer, None] = {}
+    for node in nodes(block):
+        if isinstance(node, Statement):
+            found.update(dict.fromkeys(touch.buffer for touch in (*node.reads, node.write)))
+        elif isinstance(node, Rebind):
+            found.update(dict.fromkeys(node.sources + node.targets))
+    return found
+
+
+def map_statements(block: Block, change: Callable[[Statement], Block]) -> list[Node]:
+    result: list[Node] = []
+    for node in block:
+        if isinstance(node, Loop):
+            result.append(replace(node, body=map_statements(node.body, change)))
+        else:
+            result += change(node) if isinstance(node, Statement) else [node]
+    return result
+
+
+@dataclass
+class Aliases:
+    """Which buffers may be the same memory."""
+
+    circles: dict[Buffer, frozenset[Buffer]] = field(default_factory=dict)  # those that pass arrays among them
+    overlaps: list[tuple[Buffer, Buffer]] = field(default_factory=list)  # the caller's arrays that share elements
+
+    def circle(self, buffer: Buffer) -> frozenset[Buffer]:
+        return self.circles.get(buffer) or frozenset([buffer])
+
+    def join(self, rebind: Rebind) -> Rebind:
+        for target, source in zip(rebind.targets, rebind.sources, strict=True):
+            circle = self.circle(target) | self.circle(source)
+            self.circles.update(dict.fromkeys(circle, circle))
+        return rebind
+
+    def may_overlap(self, a: Buffer, b: Buffer) -> bool:
+        """Whether two buffers may share elements at different indices."""
+        if a is b or not self.overlaps:
+            return False
+        first, second = self.circle(a), self.circle(b)
+        return any((p in first and q in second) or (q in first and p in second) for p, q in self.overlaps)
+
+    def may_share(self, a: Buffer, b: Buffer) -> bool:
+        return a is b or (a.family is not b.family and b in self.circles.get(a, ())) or self.may_overlap(a, b)
+
+    def is_alone(self, buffer: Buffer) -> bool:
+        """Whether a buffer always names one array, which nothing else names."""
+        return buffer not in self.circles and not any(buffer in pair for pair in self.overlaps)
+
+
+@dataclass
+class Program:
+    assumptions: Assumptions
+    body: list[Node] = field(default_factory=list)
+    aliases: Aliases = field(default_factory=Aliases)
+    results: list[Buffer] = field(default_factory=list)
+    serials: Iterator[int] = field(default_factory=count)
+
+    def buffer(self, name: str, kind: Kind, type: Type, shape: Sequence[Expr], order: Sequence[int] = ()) -> Buffer:
+        return Buffer(name, next(self.serials), kind, type, tuple(shape), tuple(order or range(len(shape))))
+
+    def is_private(self, buffer: Buffer) -> bool:
+        """Whether a buffer is seen only through the program's own accesses to it."""
+        is_ours = buffer.kind in (Kind.ALLOCATED, Kind.SCALAR)
+        return is_ours and buffer not in self.results and self.aliases.is_alone(buffer)

@@ -1,0 +1,325 @@
+"""Reads `for` loops. One pass through the body stands for them all, once what it carries has settled."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+from hotloop.kernel.expr import Expr, ceil_div, walk
+from hotloop.kernel.python import liveness
+from hotloop.kernel.python.evaluator import Jump, NeedsConstantError
+from hotloop.kernel.python.frames import Closure, Frame
+from hotloop.kernel.types import INDEX
+from hotloop.stencils.program import Buffer, Kind, Loop, Node, Rebind
+from hotloop.stencils.reader.arithmetic import value_of
+from hotloop.stencils.reader.library import Range
+from hotloop.stencils.reader.values import Scalar, View, index_of, integer, is_number, kind_of, type_of
+
+if TYPE_CHECKING:
+    from hotloop.stencils.reader.reading import Reader
+
+_SHORT = 8  # a loop this short that uses its variable is more likely over terms than over time
+_MOST_UNROLLED = 128
+_MOST_PEELED = 4
+
+Path = tuple[Any, ...]  # a name, then the keys down to a value inside it
+
+
+class _Retry(Exception):
+    """The body must be read again, knowing more of what it carries."""
+
+
+class _Unsettled(Exception):
+    """The first pass leaves things in another form than it found them, so it cannot stand for the rest."""
+
+
+@dataclass(eq=False)
+class _Pass:
+    """The pass that is being recorded."""
+
+    first_serial: int  # buffers from this one on were made in it
+    exclusive: set[Buffer]  # the older ones that nothing names but what it carries
+
+
+@dataclass
+class _Carried:
+    """What earlier attempts have shown to change from pass to pass."""
+
+    numbers: set[Path] = field(default_factory=set)
+    slots: set[Path] = field(default_factory=set)
+
+
+def _leaves(value: Any, path: Path = (), seen: set[int] | None = None) -> Iterator[tuple[Path, Any]]:
+    """The values inside containers. With `seen`, also those that closures hold."""
+    if isinstance(value, Closure) and seen is not None:
+        value = value.captured
+    if not isinstance(value, tuple | list | dict):
+        yield path, value
+    elif seen is None or id(value) not in seen:
+        if seen is not None:
+            seen.add(id(value))
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(item, (*path, key), seen)
+
+
+def _replaced(value: Any, change: Callable[[Path, Any], Any], path: Path = ()) -> Any:
+    if isinstance(value, dict):
+        return {key: _replaced(item, change, (*path, key)) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        items = [_replaced(item, change, (*path, key)) for key, item in enumerate(value)]
+        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+    return change(path, value)
+
+
+class LoopReader:
+    def __init__(self, reader: Reader, node: ast.For, numbers: Range, frame: Frame) -> None:
+        self.reader, self.node, self.frame = reader, node, frame
+        self.recorder = reader.recorder
+        self.assumptions = self.recorder.assumptions
+        self.aliases = self.recorder.program.aliases
+        self.start, self.step = index_of(numbers.start), numbers.step
+        span = index_of(numbers.stop) - self.start
+        self.count = ceil_div(span if self.step > 0 else -span, abs(self.step))
+        self.assigned = liveness.assigned(node)
+        self.live = frame.live_at_loops[node]
+        self.own: set[Expr] = set()  # the counter and the carried numbers
+
+    def read(self) -> None:
+        uses_variable = liveness.assigned(self.node.target) & set().union(*map(liveness.read, self.node.body))
+        if self.count.op == "const" and self.count.attr <= (_SHORT if uses_variable else 2):
+            return self._unroll()
+        carried = _Carried()
+        peeled = 0
+        while True:
+            restore = self._checkpoint()
+            try:
+                self._record(carried)
+                break
+            except _Retry:
+                restore()
+            except _Unsettled:
+                restore()
+                if peeled == _MOST_PEELED:
+                    return self._unroll(
+                        NeedsConstantError(
+                            "This loop's variables keep changing type, shape or owner. "
+                            "Make its arrays before it, as copies, and write into them (`u[...] = new`)."
+                        )
+                    )
+                if not self.assumptions.holds(self.count > 0):
+                    break
+                self._pass(self.start)
+                self.start, self.count, peeled, carried = self.start + self.step, self.count - 1, peeled + 1, _Carried()
+            except NeedsConstantError as error:
+                restore()
+                if error.value is not None and not self.own.intersection(walk(error.value)):
+                    raise
+                return self._unroll(error)
+            except (ArithmeticError, LookupError, TypeError, ValueError, AssertionError):
+                restore()
+                if self.assumptions.is_known(self.count) and not self.assumptions.holds(self.count > 0):
+                    break  # the plain function never gets there
+                raise
+        return self.reader.run(self.node.orelse, self.frame)
+
+    def _unroll(self, obstacle: NeedsConstantError | None = None) -> None:
+        if obstacle is not None and self.assumptions.sample(self.count) > _MOST_UNROLLED:
+            raise obstacle
+        indices = (self.start + self.step * done for done in range(self.assumptions.pin(self.count)))
+        self.reader.unroll(self.node, (integer(self.reader, index) for index in indices), self.frame)
+
+    def _pass(self, index: Expr) -> None:
+        self.reader.bind(self.node.target, integer(self.reader, index), self.frame)
+        try:
+            self.reader.run(self.node.body, self.frame)
+        except Jump as jump:
+            if not isinstance(jump.node, ast.Continue):
+                raise NeedsConstantError("A long loop cannot be left early. Give it the right count instead.") from None
+
+    def _checkpoint(self) -> Callable[[], None]:
+        block, variables, circles = self.recorder.block, dict(self.frame.variables), dict(self.aliases.circles)
+        length = len(block)
+
+        def restore() -> None:
+            del block[length:]
+            self.frame.variables.clear()
+            self.frame.variables.update(variables)
+            self.aliases.circles = circles
+
+        return restore
+
+    def _record(self, carried: _Carried) -> None:
+        recorder, variables = self.recorder, self.frame.variables
+        place = recorder.place()
+        for name in [name for name in variables if name not in self.live]:
+            del variables[name]
+        names = [name for name in variables if name in self.assigned]
+        entry = self._enter({name: variables[name] for name in names}, carried)
+        variables.update(entry)
+        exclusive = self._exclusive(entry)
+
+        counter = recorder.variable(ast.unparse(self.node.target))
+        self.own.add(counter)
+        body: list[Node] = []
+        outer_block, outer_pass = recorder.block, self.reader.recording
+        recorder.block, recorder.counts[counter] = body, self.count
+        self.reader.recording = this_pass = _Pass(next(recorder.program.serials), exclusive)
+        try:
+            self._pass(self.start + counter * self.step)
+            if {name for name in variables if name in self.assigned & self.live} != set(names):
+                raise _Unsettled
+            before, after = dict(_leaves(entry)), dict(_leaves({name: variables[name] for name in names}))
+            if before.keys() != after.keys():
+                raise _Unsettled
+            self._carry_numbers(before, after, carried)
+            self._carry_arrays(before, after, carried, this_pass, is_nested=outer_pass is not None)
+        finally:
+            recorder.block, self.reader.recording = outer_block, outer_pass
+            del recorder.counts[counter]
+        recorder.block.append(Loop(counter, self.count, body, place))
+        for name in self.assigned:
+            variables.pop(name, None)
+        variables.update(entry)
+
+    def _enter(self, values: dict[str, Any], carried: _Carried) -> dict[str, Any]:
+        """Puts the numbers that change into variables, and the arrays that need it into slots."""
+        program = self.recorder.program
+        slots: dict[Buffer, Buffer] = {}
+        family = object()
+
+        def change(path: Path, value: Any) -> Any:
+            if path in carried.numbers:
+                kind = kind_of(value)
+                variable = self.recorder.hold(value_of(self.reader, value, _state_type(kind)), str(path[0]))
+                self.own.add(variable)
+                return Scalar(self.reader, variable, kind)
+            if path in carried.slots:
+                held = value.buffer
+                if held not in slots:
+                    slots[held] = program.buffer(str(path[0]), Kind.SLOT, held.type, held.shape, held.order)
+                    slots[held].family = family
+                return View(self.reader, slots[held].at(value.access.args), value.extents)
+            return value
+
+        entry: dict[str, Any] = _replaced(values, change)
+        if slots:
+            self._rebind({slot: held for held, slot in slots.items()})
+        return entry
+
+    def _rebind(self, sources: dict[Buffer, Buffer]) -> None:
+        for a, b in combinations(sources, 2):
+            if a.kind is Kind.SLOT and self.aliases.may_share(sources[a], sources[b]):
+                for slot in sources:
+                    slot.family = object() if slot.kind is Kind.SLOT else None
+        self.recorder.block.append(self.aliases.join(Rebind(tuple(sources), tuple(sources.values()))))
+
+    def _exclusive(self, entry: dict[str, Any]) -> set[Buffer]:
+        others = {name: value for name, value in self.frame.variables.items() if name not in entry}
+        scopes = [others, *(frame.variables for frame in self.reader.frames if frame is not self.frame)]
+        shared = {
+            value.buffer
+            for _, value in _leaves([scopes, self.reader.outer_values()], seen={id(self.frame.variables)})
+            if isinstance(value, View)
+        }
+        outer = self.reader.recording
+        return {
+            value.buffer
+            for _, value in _leaves(entry)
+            if isinstance(value, View)
+            and value.buffer not in shared
+            and all(member.kind is not Kind.SLOT for member in self.aliases.circle(value.buffer))
+            and (not isinstance(outer, _Pass) or value.buffer.serial > outer.first_serial or value.buffer in outer.exclusive)
+        }
+
+    def _carry_numbers(self, before: dict[Path, Any], after: dict[Path, Any], carried: _Carried) -> None:
+        changed = set()
+        for path, old in before.items():
+            new = after[path]
+            if old is new or (isinstance(old, View) and isinstance(new, View)):
+                continue
+            if kind_of(old) is not kind_of(new):
+                raise _Unsettled
+            if isinstance(old, Scalar) and isinstance(new, Scalar) and old.expr is new.expr:
+                continue
+            if not isinstance(old, Scalar) and not isinstance(new, Scalar) and repr(old) == repr(new):
+                continue
+            if not is_number(old):
+                raise _Unsettled
+            changed.add(path)
+        if not changed <= carried.numbers:
+            carried.numbers |= changed
+            raise _Retry
+        paths = [path for path in before if path in changed]
+        values = [self.recorder.hold(value_of(self.reader, after[path], before[path].expr.type)) for path in paths]
+        for path, value in zip(paths, values, strict=True):
+            self.recorder.emit(before[path].expr, value, ())
+
+    def _is_alike(self, old: View, new: View) -> bool:
+        if old.access.type != new.access.type or old.ndim != new.ndim or len(old.access.args) != len(new.access.args):
+            return False
+        pairs = zip(
+            (*old.access.args, *old.extents, *old.buffer.shape),
+            (*new.access.args, *new.extents, *new.buffer.shape),
+            strict=True,
+        )
+        return all(self.assumptions.is_known(a - b) and self.assumptions.same(a, b) for a, b in pairs)
+
+    def _carry_arrays(
+        self, before: dict[Path, Any], after: dict[Path, Any], carried: _Carried, this_pass: _Pass, *, is_nested: bool
+    ) -> None:
+        """Ends the pass by giving each carried buffer the array that its variable has come to name."""
+        becomes: dict[Buffer, Buffer] = {}
+        for path, old in before.items():
+            if isinstance(old, View):
+                new = after[path]
+                if not self._is_alike(old, new) or becomes.setdefault(old.buffer, new.buffer) is not new.buffer:
+                    raise _Unsettled
+        if len(set(becomes.values())) < len(becomes):
+            raise _Unsettled
+        moves = {old: new for old, new in becomes.items() if old is not new}
+
+        def is_new(buffer: Buffer) -> bool:
+            circle = self.aliases.circle(buffer)
+            return any(member.serial > this_pass.first_serial and member.kind is Kind.ALLOCATED for member in circle)
+
+        def is_ours(buffer: Buffer) -> bool:
+            return all(member.kind is Kind.ALLOCATED for member in self.aliases.circle(buffer))
+
+        needs_slot: set[Buffer] = set()
+        for chain in _chains(moves):
+            *members, last = chain
+            is_exclusive = this_pass.exclusive.issuperset(members)
+            if last is not chain[0] and is_new(last):
+                # The array that falls out of use is the next pass's new one, so it must be ours alone.
+                if not (is_exclusive and all(map(is_ours, chain)) and last.serial > this_pass.first_serial):
+                    raise _Unsettled
+                moves[last] = chain[0]
+            elif not (last is chain[0] and is_exclusive and (not is_nested or all(map(is_ours, chain)))):
+                if any(map(is_new, chain)):
+                    raise _Unsettled
+                needs_slot.update(members)
+        paths = {path for path, old in before.items() if isinstance(old, View) and old.buffer in needs_slot}
+        if not paths <= carried.slots:
+            carried.slots |= paths
+            raise _Retry
+        if moves:
+            self._rebind(moves)
+
+
+def _chains(moves: dict[Buffer, Buffer]) -> list[list[Buffer]]:
+    """Follows the moves from each buffer that nothing moves to, then round each cycle."""
+    chains: list[list[Buffer]] = []
+    left = dict(moves)
+    for head in sorted(moves, key=lambda buffer: buffer in moves.values()):
+        if head in left:
+            chains.append([head])
+            while chains[-1][-1] in left:
+                chains[-1].append(left.pop(chains[-1][-1]))
+    return chains
+
+
+def _state_type(kind: type) -> Any:
+    return INDEX if kind is int else type_of(kind)

@@ -1,0 +1,85 @@
+"""Collects the program, and its links to the values that the host supplies."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from hotloop.kernel.expr import Expr, const, terms, var
+from hotloop.kernel.python.host import Host, Source
+from hotloop.kernel.types import INDEX, Type
+from hotloop.stencils.assumptions import Assumptions
+from hotloop.stencils.program import Buffer, Kind, Node, Program, Statement, identifier
+
+_ON_HOST: dict[str, Callable[..., Any]] = {
+    **{op: getattr(operator, op) for op in ("mul", "floordiv", "mod", "lt", "le", "eq", "ne")},
+    "min": min,
+    "max": max,
+}
+
+
+class Recorder:
+    def __init__(self, host: Host, place: Callable[[], tuple[str, int]]) -> None:
+        self.host = host
+        self.place = place
+        self.assumptions = Assumptions()
+        self.program = Program(self.assumptions)
+        self.block: list[Node] = self.program.body
+        self.inputs: dict[Expr, Source] = {}  # the kernel's scalar parameters
+        self.given: dict[Buffer, Source] = {}
+        self.apart: list[tuple[Buffer, Buffer]] = []  # given arrays that lie in separate ranges of memory
+        self.counts: dict[Expr, Expr] = {}  # the counter and count of each open loop, outermost first
+        self.layouts: dict[int, tuple[int, ...]] = {}  # by rank: new arrays are laid out like the first given one
+        self.numpy_orders: dict[Buffer, tuple[int, ...]] = {}  # how NumPy would have laid them out
+        self._constants: dict[tuple[type, str], Source] = {}
+
+    def variable(self, name: str, type: Type = INDEX) -> Expr:
+        return var(identifier(name, next(self.program.serials)), type)
+
+    def input(self, source: Source, name: str, type: Type) -> Expr:
+        variable = self.variable(name, type)
+        self.inputs[variable] = source
+        if type == INDEX:
+            self.assumptions.samples[variable] = const(source.sample)
+        return variable
+
+    def constant(self, value: Any) -> Source:
+        return self._constants.setdefault((type(value), repr(value)), Source(value))
+
+    def source_of(self, value: Expr, kind: type = int) -> Source | None:
+        if value in self.inputs and type(self.inputs[value].sample) is kind:
+            return self.inputs[value]
+        if not self.assumptions.is_known(value):
+            return None
+        source = self._integer_source(value)
+        return source if source is None or type(source.sample) is kind else self.host.apply(kind, source)
+
+    def _integer_source(self, value: Expr) -> Source | None:
+        if value.op == "const":
+            return self.constant(value.attr)
+        if value.op == "var":
+            return self.host.apply(int, self.inputs[value])
+        operands = [source for arg in value.args if (source := self._integer_source(arg)) is not None]
+        if len(operands) < len(value.args):
+            return None
+        if value.op == "linear":
+            factors, offset = tuple(terms(value)[0].values()), terms(value)[1]
+            return self.host.apply(lambda *atoms: sum(map(operator.mul, factors, atoms), offset), *operands, key=value)
+        return self.host.apply(_ON_HOST[value.op], *operands) if value.op in _ON_HOST else None
+
+    def allocate(self, type: Type, shape: Sequence[Expr], numpy_order: Sequence[int] = ()) -> Buffer:
+        for extent in shape:
+            self.assumptions.sample(extent)  # it must not change from step to step
+        buffer = self.program.buffer("", Kind.ALLOCATED, type, shape, self.layouts.get(len(shape), ()))
+        self.numpy_orders[buffer] = tuple(numpy_order or range(len(shape)))
+        return buffer
+
+    def hold(self, value: Expr, name: str = "") -> Expr:
+        """Keeps a scalar's present value in a variable."""
+        variable = self.program.buffer(name, Kind.SCALAR, value.type, ()).whole
+        self.emit(variable, value, ())
+        return variable
+
+    def emit(self, target: Expr, value: Expr, extents: Sequence[Expr]) -> None:
+        self.block.append(Statement(target, value, tuple(extents), self.place()))

@@ -1,0 +1,97 @@
+"""How a function's return value is put together after the kernel has run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hotloop.errors import UnsupportedError
+from hotloop.kernel.expr import ZERO, Expr, factor_of
+from hotloop.kernel.python.host import Source
+from hotloop.kernel.python.outside import Namespace
+from hotloop.stencils.program import Buffer, Kind
+from hotloop.stencils.reader.recorder import Recorder
+from hotloop.stencils.reader.values import Scalar, View, is_number
+
+
+@dataclass(frozen=True)
+class Result:
+    """`build` takes the final array of each buffer in `needs`, and the value of each source."""
+
+    build: Callable[..., Any]
+    needs: Sequence[Buffer | Source | Result] = ()
+
+
+def result_of(recorder: Recorder, value: Any) -> Buffer | Source | Result:
+    return _Collector(recorder).collect(value)
+
+
+class _Collector:
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self.copies: dict[Buffer, Buffer] = {}
+
+    def collect(self, value: Any) -> Buffer | Source | Result:
+        if isinstance(value, View):
+            return self._view(value)
+        if isinstance(value, Scalar):
+            return value.source or self._scalar(value)
+        if isinstance(value, Namespace):
+            return value.source
+        if isinstance(value, dict):
+            keys = list(value)
+            return Result(lambda *items: dict(zip(keys, items, strict=True)), [*map(self.collect, value.values())])
+        if isinstance(value, tuple | list):
+            kind = type(value)
+            return Result(kind if hasattr(value, "_fields") else lambda *items: kind(items), [*map(self.collect, value)])
+        if value is None or is_number(value) or isinstance(value, str):
+            return Source(value)
+        raise UnsupportedError("Only arrays, numbers, strings, and tuples, lists or dicts of them can be returned.")
+
+    def _scalar(self, value: Scalar) -> Result:
+        buffer, kind = self.recorder.allocate(value.expr.type, ()), value.kind
+        self.recorder.emit(buffer.whole, value.expr, ())
+        self.recorder.program.results.append(buffer)
+        return Result(lambda array: kind(array[()]), [buffer])
+
+    def _in_numpy_order(self, buffer: Buffer) -> Buffer:
+        recorder = self.recorder
+        order = recorder.numpy_orders.get(buffer, buffer.order)
+        if order == buffer.order or any(m.kind is not Kind.ALLOCATED for m in recorder.program.aliases.circle(buffer)):
+            return buffer
+        if buffer not in self.copies:
+            self.copies[buffer] = recorder.program.buffer(buffer.name, Kind.ALLOCATED, buffer.type, buffer.shape, order)
+            recorder.emit(self.copies[buffer].whole, buffer.whole, buffer.shape)
+        return self.copies[buffer]
+
+    def _view(self, view: View) -> Buffer | Result:
+        buffer = self._in_numpy_order(view.buffer)
+        if buffer not in self.recorder.program.results:
+            self.recorder.program.results.append(buffer)
+        if view.access is view.buffer.whole and view.extents == buffer.shape:
+            return buffer
+        starts: list[Expr] = []
+        axes: list[int | None] = []  # the view's axis that runs along each of the buffer's
+        steps: list[int] = []
+        for index in view.access.args:
+            axis = next((axis for axis, counter in enumerate(view.counters) if factor_of(index, counter)), None)
+            axes.append(axis)
+            steps.append(0 if axis is None else factor_of(index, view.counters[axis]))
+            starts.append(index - (ZERO if axis is None else view.counters[axis] * steps[-1]))
+        added = [axis for axis in range(view.ndim) if axis not in axes]
+        order = [axis for axis in axes if axis is not None] + added
+
+        def build(array: Any, *numbers: int) -> Any:
+            extents = numbers[len(axes) :]
+            key = [
+                start if axis is None else slice(start, None, step)
+                for start, axis, step in zip(numbers, axes, steps, strict=False)
+            ]
+            part = array[(*key, *[None] * len(added), ...)].transpose([order.index(a) for a in range(len(order))])
+            return part[(*map(slice, extents), ...)]
+
+        sources = [self.recorder.source_of(number) for number in (*starts, *view.extents)]
+        if None in sources:
+            raise UnsupportedError("A view whose place is found inside the kernel cannot be returned. Return a copy.")
+        return Result(build, [buffer, *filter(None, sources)])
