@@ -46,7 +46,9 @@ class Assumptions:
 
     def proves(self, condition: Expr) -> bool:
         """Whether it can be relied on. False is always safe, so only sizes are guarded, and only for True."""
-        if condition.op != "const" and not all(node in self.sizes for node in walk(condition) if not node.args and node.op != "const"):
+        if condition.op != "const" and not all(
+            node in self.sizes for node in walk(condition) if not node.args and node.op != "const"
+        ):
             return False
         return bool(self.sample(condition)) and self.holds(condition)
 

@@ -92,7 +92,9 @@ def is_whole(statement: Statement) -> bool:
 def is_most(statement: Statement, assumptions: Assumptions) -> bool:
     """Whether a statement writes all of its array but for thin margins."""
     spans = spans_of(statement.write)
-    margins = [side for span, n in zip(spans, statement.buffer.shape, strict=True) for side in (span.first, n - 1 - span.last)]
+    margins = [
+        side for span, n in zip(spans, statement.buffer.shape, strict=True) for side in (span.first, n - 1 - span.last)
+    ]
     return (
         bool(spans)
         and is_dense(statement.write)

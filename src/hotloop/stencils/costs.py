@@ -15,4 +15,7 @@ def operations(*values: Expr) -> int:
     for node in walk(*values, into=lambda node: node.op != "read"):
         if any(arg in varying for arg in node.args) or (node.op == "read" and set(COUNTERS) & {*variables(node)}):
             varying.add(node)
-    return sum(_CHEAP_CALLS.get(node.attr, _WEIGHTS["call"]) if node.op == "call" else _WEIGHTS.get(node.op, 1) for node in varying)
+    return sum(
+        _CHEAP_CALLS.get(node.attr, _WEIGHTS["call"]) if node.op == "call" else _WEIGHTS.get(node.op, 1)
+        for node in varying
+    )

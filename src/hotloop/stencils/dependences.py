@@ -50,7 +50,9 @@ def place(program: Program, statements: Sequence[Statement]) -> dict[Statement, 
         elif len(statement.extents) == rank:
             indices = {line_of(index).axis: index for index in statement.target.args}
             along = axes_of(statement.target)
-            settle(statement, (*(COUNTERS[a] for a in sorted(counters) if a not in along), *(indices[a] for a in along)))
+            settle(
+                statement, (*(COUNTERS[a] for a in sorted(counters) if a not in along), *(indices[a] for a in along))
+            )
         else:
             return None
     return positions
@@ -118,8 +120,14 @@ def dependences(
                             ]
                             is_pointwise = all(found == (0, 0) for found in ranges)
                             is_doubtful = None in ranges or min(len(first.extents), len(touch.extents)) < len(ranges)
-                            if not (is_comparable and is_doubtful and are_disjoint(first, touch, program.assumptions, changing if passes else ())):
-                                yield Dependence(source, node, passes, tuple(found and found[1] for found in ranges), is_pointwise)
+                            if not (
+                                is_comparable
+                                and is_doubtful
+                                and are_disjoint(first, touch, program.assumptions, changing if passes else ())
+                            ):
+                                yield Dependence(
+                                    source, node, passes, tuple(found and found[1] for found in ranges), is_pointwise
+                                )
                 if passes == 0:
                     for touch, writes in touches:
                         earlier[holds.get(touch.buffer, touch.buffer)].append((node, touch, writes))

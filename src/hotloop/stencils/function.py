@@ -27,12 +27,16 @@ _MOST_VARIANTS = 32  # of one kind of call
 
 _compiling = threading.RLock()  # expressions are interned in one table
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling._at_fork_reinit)  # type: ignore[attr-defined]
+    os.register_at_fork(
+        before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling._at_fork_reinit
+    )  # type: ignore[attr-defined]
 
 
 def _kind(arguments: Sequence[Any], keywords: Iterable[str]) -> tuple[Any, ...]:
     """What is quick to tell of a call: the `geometry` of its arrays, inlined, and the types of the rest."""
-    return *keywords, *[(a.shape, a.strides, a.dtype, a.flags.behaved) if type(a) is ndarray else type(a) for a in arguments]
+    return *keywords, *[
+        (a.shape, a.strides, a.dtype, a.flags.behaved) if type(a) is ndarray else type(a) for a in arguments
+    ]
 
 
 class Stencil(Compiled, Generic[P, R]):

@@ -89,7 +89,11 @@ def is_idle_copy(program: Program, statement: Statement) -> bool:
     """Whether a statement does nothing when two buffers hold the same array, as they may."""
     source = statement.value
     is_copy = source.op == "read" and source.args == statement.target.args and not statement.locals
-    return is_copy and source.attr in program.aliases.circle(statement.buffer) and program.aliases.may_share(source.attr, statement.buffer)
+    return (
+        is_copy
+        and source.attr in program.aliases.circle(statement.buffer)
+        and program.aliases.may_share(source.attr, statement.buffer)
+    )
 
 
 def _can_join(program: Program, statement: Statement) -> bool:

@@ -20,7 +20,9 @@ class Memory:
         self.program, self.constants = program, constants
         self.buffers = list({**used(program.body), **dict.fromkeys(program.results)})
         self.arrays = [buffer for buffer in self.buffers if buffer.kind in (Kind.GIVEN, Kind.ALLOCATED)]
-        self.rebound = {buffer: None for node in nodes(program.body) if isinstance(node, Rebind) for buffer in node.targets}
+        self.rebound = {
+            buffer: None for node in nodes(program.body) if isinstance(node, Rebind) for buffer in node.targets
+        }
         self.first_strides = {
             array: tuple(substitute(stride, constants) for stride in _strides(array)) for array in self.arrays
         }

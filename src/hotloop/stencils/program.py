@@ -51,7 +51,7 @@ class Buffer:
 
 def identifier(name: str, serial: int) -> str:
     """A user's name as a C name. The number keeps it apart from keywords and from the generated names."""
-    return f"{re.sub(r'^[^A-Za-z]+|[^A-Za-z0-9_]', '', name)[:40] or 'x'}_{serial}"
+    return f"{re.sub(r'^[^A-Za-z]+|[^A-Za-z0-9_]', '', name)[:40] or 'n'}_{serial}"
 
 
 def accesses(*roots: Expr) -> list[Expr]:
@@ -135,7 +135,9 @@ class Statement:
         return replace(result, target=new.at(self.target.args)) if target and self.buffer is old else result
 
     def value_at(self, index: Sequence[Expr]) -> Expr:
-        return substitute(self.value, {old: new for old, new in zip(self.counters, index, strict=True) if old is not new})
+        return substitute(
+            self.value, {old: new for old, new in zip(self.counters, index, strict=True) if old is not new}
+        )
 
 
 @dataclass(frozen=True, eq=False)

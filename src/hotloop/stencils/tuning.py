@@ -1,2 +1,5 @@
-def recall(*a): return None
+def recall(*a):
+    return None
+
+
 class Tuning: ...

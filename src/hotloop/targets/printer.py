@@ -113,7 +113,7 @@ class Printer(ABC):
                 lines += map(store, targets, texts)
             case ir.For(counter, start, stop, body, step):
                 first, last, stride = self.expressions([start, stop, step], lines)
-                name = counter.attr
+                name, last = counter.attr, f"({last})" if stop.op in ("select", "mod", "floordiv") else last
                 lines += self.braces(
                     f"for ({self.declaration(counter)} = {first}; {name} < {last}; {name} += {stride})", body
                 )
@@ -172,7 +172,8 @@ class Printer(ABC):
         is_narrow = type.lanes == 1 and type.kind in "iu" and type.bits < 32  # C computes these as int
         if op in _INFIX:
             symbol, level = _INFIX[op]
-            text = f"{_within(args[0], level)} {symbol} {_within(args[1], level + 1)}"
+            left, right = (level, level + 1) if level > 8 else (9, 9) if level in (6, 7) else (_PREFIX, _PREFIX)
+            text = f"{_within(args[0], left)} {symbol} {_within(args[1], right)}"
             is_mask = type.lanes > 1 and level in (6, 7)
             return (f"({self.type(type)})({text})", _PREFIX) if is_narrow or is_mask else (text, level)
         match op:
@@ -180,6 +181,10 @@ class Printer(ABC):
                 return self._constant(node)
             case "var":
                 return node.attr, _ATOM
+            case "floordiv" | "mod" if (by := node.args[1]).op == "const" and by.attr > 0 and by.attr.bit_count() == 1:
+                if op == "mod":
+                    return f"{_within(args[0], _PREFIX)} & {by.attr - 1}", _INFIX["and"][1]
+                return f"{_within(args[0], _PREFIX)} >> {by.attr.bit_length() - 1}", _INFIX["shr"][1]
             case "linear":
                 return _sum(node, args), _INFIX["add"][1]
             case "neg" | "not":

@@ -69,7 +69,9 @@ class Replay:
         self.sources = [*host.arguments, *constants, *derived]
         self.places = {source: place for place, source in enumerate(self.sources)}
         self._constants = [source.sample for source in constants]
-        self._pinned_arguments = [(self.places[source], pinned[source]) for source in host.arguments if source in pinned]
+        self._pinned_arguments = [
+            (self.places[source], pinned[source]) for source in host.arguments if source in pinned
+        ]
         self._steps: list[tuple[Any, int, Sequence[int], Any]] = []
         for source in derived:
             first, *rest = (self.places[operand] for operand in source.operands)
@@ -84,7 +86,11 @@ class Replay:
                     return None
             for function, first, rest, expected in self._steps:
                 value = function(values[first], *[values[place] for place in rest]) if rest else function(values[first])
-                if expected is not _FREE and value is not expected and (type(value), value) != (type(expected), expected):
+                if (
+                    expected is not _FREE
+                    and value is not expected
+                    and (type(value), value) != (type(expected), expected)
+                ):
                     return None
                 values.append(value)
         except Exception:  # reading the function again raises it, if it is the function's own

@@ -14,7 +14,19 @@ import numpy as np
 from hotloop.errors import UnsupportedError
 from hotloop.kernel.python.host import Host, Source
 
-_STATIC: tuple[type, ...] = (type(None), type(...), bool, np.bool_, str, slice, range, np.dtype, enum.Enum, type, ModuleType)
+_STATIC: tuple[type, ...] = (
+    type(None),
+    type(...),
+    bool,
+    np.bool_,
+    str,
+    slice,
+    range,
+    np.dtype,
+    enum.Enum,
+    type,
+    ModuleType,
+)
 _STATIC += (np.ufunc, BuiltinFunctionType)
 _LONGEST_SEQUENCE = 4096
 

@@ -27,7 +27,9 @@ def syntax_of(function: FunctionType) -> FunctionNode:
             raise UnsupportedError(
                 f"{code.co_filename} has changed since {code.co_name} was defined. Reload it, or restart Python."
             )
-        raise UnsupportedError(f"The source of {code.co_name} is not available. Define it in a file or a notebook cell.")
+        raise UnsupportedError(
+            f"The source of {code.co_name} is not available. Define it in a file or a notebook cell."
+        )
     return node
 
 

@@ -5,13 +5,28 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from hotloop.kernel import ir
-from hotloop.kernel.expr import FALSE, ONE, ZERO, Expr, all_of, const, equal, greatest, least, load, offset, product, unequal, var
+from hotloop.kernel.expr import (
+    FALSE,
+    ONE,
+    ZERO,
+    Expr,
+    all_of,
+    const,
+    equal,
+    greatest,
+    least,
+    load,
+    offset,
+    product,
+    unequal,
+    var,
+)
 from hotloop.kernel.types import INDEX, U8
+from hotloop.stencils.assumptions import Assumptions
 from hotloop.stencils.cpu.schedule import Schedule, Shape
 from hotloop.stencils.cpu.scratch import LINE
 from hotloop.stencils.cpu.sweeps import Arithmetic
 from hotloop.stencils.cpu.tiles import SCRATCH_PITCH, SCRATCH_START, STOPPED, GroupWriter, check_for_interrupt
-from hotloop.stencils.assumptions import Assumptions
 from hotloop.stencils.groups import Group, Repeat, Step, groups_of, is_idle_copy
 from hotloop.stencils.memory import Memory
 from hotloop.stencils.program import Buffer, Kind, Rebind
@@ -70,9 +85,13 @@ class Driver:
         block: list[ir.Statement] = []
         free = WORKSPACE
         for number, array in enumerate(self.hidden, 1):
-            others = [other for other in self.memory.arrays if other not in self.hidden and other.type.size == array.type.size]
+            others = [
+                other for other in self.memory.arrays if other not in self.hidden and other.type.size == array.type.size
+            ]
             like = min(others, key=lambda other: other not in self.program.aliases.circle(array), default=None)
-            wanted = ZERO if like is None else _as_number(self.memory.pointer(like)) // array.type.size * array.type.size
+            wanted = (
+                ZERO if like is None else _as_number(self.memory.pointer(like)) // array.type.size * array.type.size
+            )
             pointer = self.memory.pointer(array)
             start = offset(free, (wanted + number * _STAGGER - _as_number(free)) % _PAGE)
             block.append(ir.Declare(pointer, Expr("cast", pointer.type, (start,))))
@@ -91,7 +110,9 @@ class Driver:
             elif isinstance(step, Rebind):
                 block.append(self.memory.rebind(step))
             else:
-                block.append(ir.If(~STOPPED, [self.memory.assignment(step.target, self.arithmetic.prepare(step.value))]))
+                block.append(
+                    ir.If(~STOPPED, [self.memory.assignment(step.target, self.arithmetic.prepare(step.value))])
+                )
         return block
 
     def _is_needed(self, group: Group) -> Expr:
@@ -117,7 +138,9 @@ def are_apart(memory: Memory, a: Buffer, b: Buffer) -> Expr:
     """Whether two of the caller's arrays lie in separate ranges of memory."""
 
     def ends(array: Buffer) -> tuple[Expr, Expr, Expr]:
-        reaches = [(extent - 1) * stride for extent, stride in zip(array.shape, memory.first_strides[array], strict=True)]
+        reaches = [
+            (extent - 1) * stride for extent, stride in zip(array.shape, memory.first_strides[array], strict=True)
+        ]
         start, size = _as_number(memory.pointer(array)), array.type.size
         low = start + sum((least(reach, 0) for reach in reaches), ZERO) * size
         return low, start + (sum((greatest(reach, 0) for reach in reaches), ZERO) + 1) * size, product(array.shape)

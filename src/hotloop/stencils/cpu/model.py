@@ -35,11 +35,19 @@ class Demand:
         extents = [max(1, _estimate(stop - first, assumptions)) for first, stop in bounds]
         touches = [touch for stage in group.stages for touch in (stage.write, *stage.reads)]
         arrays = {touch.buffer for touch in touches if len(axes_of(touch.access)) == group.rank}
-        planes = {(touch.buffer, *(i for i in touch.access.args if i.op == "const")) for touch in touches if touch.buffer in arrays and len(axes_of(touch.access)) == group.rank}
-        spare = {b for node in group.body if isinstance(node, Rebind) for b in node.targets if len(b.shape) >= group.rank} - arrays
+        planes = {
+            (touch.buffer, *(i for i in touch.access.args if i.op == "const"))
+            for touch in touches
+            if touch.buffer in arrays and len(axes_of(touch.access)) == group.rank
+        }
+        spare = {
+            b for node in group.body if isinstance(node, Rebind) for b in node.targets if len(b.shape) >= group.rank
+        } - arrays
         sizes = [plane[0].type.size for plane in planes] + [buffer.type.size for buffer in spare] or [8]
         work = sum(
-            volume(stage.extents, assumptions) * max(sizes) * (2 + len(stage.reads) + operations(stage.value, *(local.value for local in stage.locals)))
+            volume(stage.extents, assumptions)
+            * max(sizes)
+            * (2 + len(stage.reads) + operations(stage.value, *(local.value for local in stage.locals)))
             for stage in group.stages
         )
         return cls(extents, sum(sizes), max(sizes), max(work, 1))
@@ -82,9 +90,9 @@ def choose(group: Group, assumptions: Assumptions, machine: Machine, threads: in
 def _axes(group: Group, demand: Demand) -> tuple[int, ...]:
     inner = group.rank - 1
     axes = [axis for axis in group.slants if demand.extents[axis] >= _THIN]
-    if len(axes) > 2 and axes[-1] == inner and demand.extents[inner] * demand.widest <= _LONG_ROW // 2:
-        axes.pop()
-    elif len(axes) > 1 and axes[-1] == inner and demand.extents[inner] * demand.widest < 256:
+    if (len(axes) > 2 and axes[-1] == inner and demand.extents[inner] * demand.widest <= _LONG_ROW // 2) or (
+        len(axes) > 1 and axes[-1] == inner and demand.extents[inner] * demand.widest < 256
+    ):
         axes.pop()
     return tuple(axes) or (min(group.slants),)
 
@@ -106,13 +114,18 @@ def _even(extent: int, most: int) -> int:
 def _single(group: Group, demand: Demand, axes: tuple[int, ...], machine: Machine, threads: int) -> Tiling:
     workers = max(1, min(threads, demand.work // _WORK_PER_THREAD))
     inner = _inner_sizes(group, demand, axes)
-    cell = _untiled_bytes(demand, axes) * prod(min(size, demand.extents[a]) for size, a in zip(inner, axes[2:], strict=True))
+    cell = _untiled_bytes(demand, axes) * prod(
+        min(size, demand.extents[a]) for size, a in zip(inner, axes[2:], strict=True)
+    )
     length = demand.extents[axes[0]]
     if len(axes) == 1:
         return Tiling((max(1, min(machine.l2 // 4 // cell, ceil(length / (4 * workers)))),), workers=workers)
     across = demand.extents[axes[1]]
     planes = 1 + max(_reach(group, axes[0]), 2)
-    strip = _even(across, max(8, machine.l2 // 2 // (cell * planes)) if axes[1] != group.rank - 1 else 2 * _LONG_ROW // demand.widest)
+    strip = _even(
+        across,
+        max(8, machine.l2 // 2 // (cell * planes)) if axes[1] != group.rank - 1 else 2 * _LONG_ROW // demand.widest,
+    )
     if group.is_pointwise and len(group.stages) == 1:
         return Tiling((2 * ceil(length / (8 * workers)) if workers > 1 else WHOLE, strip, *inner), workers=workers)
     columns = 1 if group.is_pointwise else min(MOST_COLUMNS, workers, max(1, across // 8))
@@ -129,12 +142,16 @@ def _deep(group: Group, demand: Demand, axes: tuple[int, ...], machine: Machine,
     if workers == 1 and demand.bytes <= machine.l2:
         return Tiling((WHOLE,) * len(axes), depth=1 << 20)
     inner = _inner_sizes(group, demand, axes)
-    cell = _untiled_bytes(demand, axes) * prod(min(size, demand.extents[a]) for size, a in zip(inner, axes[2:], strict=True))
+    cell = _untiled_bytes(demand, axes) * prod(
+        min(size, demand.extents[a]) for size, a in zip(inner, axes[2:], strict=True)
+    )
     skew = group.slants[axes[0]].skew
     length = demand.extents[axes[0]]
     if len(axes) == 1:
         size = max(2, machine.l1 * 3 // 4 // cell)
-        depth = min(last_level_share(machine, threads) // cell, length // (2 * workers), max(64, size // 8)) // max(skew, 1)
+        depth = min(last_level_share(machine, threads) // cell, length // (2 * workers), max(64, size // 8)) // max(
+            skew, 1
+        )
         return Tiling((size,), depth=max(1, depth), workers=workers)
 
     across, lean = demand.extents[axes[1]], group.slants[axes[1]].skew
@@ -147,7 +164,11 @@ def _deep(group: Group, demand: Demand, axes: tuple[int, ...], machine: Machine,
     whole_cell = _untiled_bytes(demand, axes[:2])
 
     def columns_for(depth: int) -> int:
-        width = min(widest, budget // ((cell if is_row else whole_cell) * (depth * skew + slab + _reach(group, axes[0]))) - depth * lean)
+        width = min(
+            widest,
+            budget // ((cell if is_row else whole_cell) * (depth * skew + slab + _reach(group, axes[0])))
+            - depth * lean,
+        )
         columns = ceil(across / max(width, 4))
         return min(MOST_COLUMNS, columns if columns < workers else ceil(columns / workers) * workers)
 
@@ -158,6 +179,10 @@ def _deep(group: Group, demand: Demand, axes: tuple[int, ...], machine: Machine,
         return 1 / depth + lean * (columns - 1) / across + is_crowded
 
     depth = min(_DEPTHS, key=traffic)
-    strip = widest + depth * lean if is_row else max(8, 4 * lean, machine.l2 * 2 // 3 // (cell * (slab + 2 * skew)) - 2 * lean)
+    strip = (
+        widest + depth * lean
+        if is_row
+        else max(8, 4 * lean, machine.l2 * 2 // 3 // (cell * (slab + 2 * skew)) - 2 * lean)
+    )
     width = ceil((across + depth * lean) / columns_for(depth))
     return Tiling((slab, _even(width, strip), *inner), columns_for(depth), depth, workers)

@@ -15,7 +15,10 @@ Stream = tuple[Buffer, tuple[Expr, ...]]
 def streams_of(value: Expr, order: list[int]) -> set[Stream]:
     """Accesses that differ only along the faster axes are one stream: the first brings in what the rest read."""
     return {
-        (access.attr, tuple(i for i, line in zip(access.args, lines_of(access), strict=True) if line.axis not in order[1:]))
+        (
+            access.attr,
+            tuple(i for i, line in zip(access.args, lines_of(access), strict=True) if line.axis not in order[1:]),
+        )
         for access in accesses(value)
         if order[-1] in axes_of(access) and access.attr.kind is not Kind.LOCAL
     }
@@ -60,7 +63,11 @@ def rows_together(statement: Statement, order: list[int], most: int, limit: int)
     if len(order) < 2 or statement.locals:
         return 1
     counter = COUNTERS[order[0]]
-    each = [substitute(part, {counter: counter + row}) for row in range(most) for part in (statement.target, statement.value)]
+    each = [
+        substitute(part, {counter: counter + row})
+        for row in range(most)
+        for part in (statement.target, statement.value)
+    ]
     for rows in range(most, 1, -1):
         values, alone = each[1 : 2 * rows : 2], len(accesses(statement.value))
         streams = set().union(*(streams_of(part, order) for part in each[: 2 * rows]))

@@ -100,7 +100,9 @@ class SweepWriter:
     def _joined_length(self) -> int | None:
         """The length of a row, if in every array each row ends where the next begins."""
         statement = self.statement
-        if len(self.order) < 3 or any(local.low[self.order[-1]] or local.high[self.order[-1]] for local in statement.locals):
+        if len(self.order) < 3 or any(
+            local.low[self.order[-1]] or local.high[self.order[-1]] for local in statement.locals
+        ):
             return None
         across, along = (COUNTERS[axis] for axis in self.order[-2:])
         length = substitute(statement.extents[self.order[-1]], self.memory.constants)
@@ -163,7 +165,13 @@ class SweepWriter:
         return [ir.For(counter, first - lead, STOPS[axis], body)]
 
     def _plane(
-        self, target: Expr, value: Expr, low: Sequence[int], high: Sequence[int], axes: Sequence[int], rows: Sequence[int]
+        self,
+        target: Expr,
+        value: Expr,
+        low: Sequence[int],
+        high: Sequence[int],
+        axes: Sequence[int],
+        rows: Sequence[int],
     ) -> list[ir.Statement]:
         """Loops over `axes`, for some `rows` counted from the slowest counter."""
         slowest = COUNTERS[self.order[0]]

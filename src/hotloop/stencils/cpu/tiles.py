@@ -126,7 +126,12 @@ class GroupWriter:
             first, stop = group.bounds(axis)
             slant = group.slants[axis]
             firsts.append(let(f"first{place}", first))
-            spans.append(let(f"span{place}", greatest(stop - firsts[-1] + max(slant.shifts.values()) + (depth - 1) * slant.skew, 1)))
+            spans.append(
+                let(
+                    f"span{place}",
+                    greatest(stop - firsts[-1] + max(slant.shifts.values()) + (depth - 1) * slant.skew, 1),
+                )
+            )
         advances = let("advances", ceil_div(spans[0], sizes[0]))
         free_slabs = least(advances, ceil_div(select(workers > 1, workers * _TASKS_EACH, 1), columns))
         slabs = let("slabs", select(is_free, free_slabs, ceil_div(passes, depth)))
@@ -143,7 +148,10 @@ class GroupWriter:
         ]
         if group.loop is None:
             return [ir.If(TRUE, body)]
-        return [ir.Declare(done, ZERO), ir.While((done < group.loop.count) & ~STOPPED, [*body, ir.assign(done, done + passes)])]
+        return [
+            ir.Declare(done, ZERO),
+            ir.While((done < group.loop.count) & ~STOPPED, [*body, ir.assign(done, done + passes)]),
+        ]
 
     def _replay(self, first: Expr, stop: Expr) -> list[ir.Statement]:
         """Takes the scalars and pointers through some passes."""
@@ -162,7 +170,10 @@ class GroupWriter:
             ranges[1] = launch.firsts[1] + column * launch.width, launch.firsts[1] + (column + 1) * launch.width
             stops[1] = least(stops[1], ranges[1][1])
 
-        tile: list[ir.Statement] = [*restore, ir.For(self.step, start, stop, self._pass(firsts, stops, self.step - start))]
+        tile: list[ir.Statement] = [
+            *restore,
+            ir.For(self.step, start, stop, self._pass(firsts, stops, self.step - start)),
+        ]
         for place in reversed(range(1, len(axes))):
             tile = [ir.For(firsts[place], *ranges[place], tile, launch.sizes[place])]
         advancing = [
@@ -171,7 +182,10 @@ class GroupWriter:
             *tile,
             *ir.when(~launch.is_free, [ir.Intrinsic("publish", (_address(launch, task + 1), advance + 1))]),
         ]
-        share = [select(launch.is_free, launch.advances * (slab + end) // launch.slabs, launch.advances * end) for end in (0, 1)]
+        share = [
+            select(launch.is_free, launch.advances * (slab + end) // launch.slabs, launch.advances * end)
+            for end in (0, 1)
+        ]
         each_task = [
             ir.Intrinsic("claim", (launch.counters,), task),
             ir.If(task >= launch.slabs * launch.columns, [ir.Break()]),
@@ -197,7 +211,9 @@ class GroupWriter:
         beside = least(column + ceil_div(launch.depth * sum(skews[1:2]), launch.width), launch.columns - 1)
         return [
             ir.If(column > 0, [ir.Intrinsic("await", (_address(launch, slab * launch.columns + column), advance + 1))]),
-            ir.If(slab > 0, [ir.Intrinsic("await", (_address(launch, (slab - 1) * launch.columns + beside + 1), ahead))]),
+            ir.If(
+                slab > 0, [ir.Intrinsic("await", (_address(launch, (slab - 1) * launch.columns + beside + 1), ahead))]
+            ),
         ]
 
     def _pass(self, firsts: Sequence[Expr], stops: Sequence[Expr], age: Expr) -> list[ir.Statement]:

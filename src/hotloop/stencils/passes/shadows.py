@@ -29,7 +29,9 @@ def remove_self_overlap(listing: Listing) -> None:
 
 def _is_hazard(listing: Listing, write: Touch, read: Touch) -> bool:
     is_same_point = read.access.args == write.access.args and not any(read.low + read.high)
-    return listing.aliases.may_overlap(write.buffer, read.buffer) or (not is_same_point and listing.may_meet(write, read))
+    return listing.aliases.may_overlap(write.buffer, read.buffer) or (
+        not is_same_point and listing.may_meet(write, read)
+    )
 
 
 def swap_copies(listing: Listing) -> None:
@@ -109,7 +111,9 @@ def _swap(listing: Listing, loop: Loop, array: Buffer, copies: dict[int, int], s
             margins = outside(Statement(shadow.whole, working.whole, array.shape, copy.place), box)
             early.append((listing.entries[inside.start], margins, loops[:-1]))  # they never change
         else:
-            listing.entries[position].insert(outside(Statement(working.whole, shadow.whole, array.shape, copy.place), box))
+            listing.entries[position].insert(
+                outside(Statement(working.whole, shadow.whole, array.shape, copy.place), box)
+            )
 
     spares += [like_array(f"old_{array.name}", Kind.ALLOCATED) for _ in range(len(shadows) - len(spares))]
     start = Rebind((working, *shadows), (array, *spares[: len(shadows)]))
@@ -120,5 +124,7 @@ def _swap(listing: Listing, loop: Loop, array: Buffer, copies: dict[int, int], s
         if position in whole_loop:
             listing[position] = statement.redirected(array, working, target=True)
     if not program.is_private(array) or any(at >= whole_loop.stop for at in readers[array]):
-        listing.entries[whole_loop.stop].insert([Statement(array.whole, working.whole, array.shape, loop.place, settles=True)], ())
+        listing.entries[whole_loop.stop].insert(
+            [Statement(array.whole, working.whole, array.shape, loop.place, settles=True)], ()
+        )
     return [start, *(Rebind((working,), (shadow,)) for shadow in shadows)]

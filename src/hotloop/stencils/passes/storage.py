@@ -25,7 +25,9 @@ def drop_overwritten(listing: Listing) -> None:
         is_filler &= not any(listing.aliases.may_share(read.buffer, buffer) for read in statement.reads)
         for later, other in listing.following(position, buffer):
             is_update = is_filler and other.buffer is buffer and is_most(other, listing.assumptions)
-            if is_update and not any(listing.changes(read, position + 1, later) for read in (*statement.reads, statement.write)):
+            if is_update and not any(
+                listing.changes(read, position + 1, later) for read in (*statement.reads, statement.write)
+            ):
                 own = [read.access for read in other.reads if read.buffer is buffer]
                 other = listing[later] = other.reading({access: statement.value_at(access.args) for access in own})
             if any(listing.may_meet(statement.write, read) for read in other.reads):
@@ -43,7 +45,9 @@ def share_storage(listing: Listing) -> None:
         if buffer.kind is not Kind.ALLOCATED:
             continue
         form = (buffer.type, buffer.shape, buffer.order)
-        spare = next((b for b, last in finished.items() if last < position and (b.type, b.shape, b.order) == form), buffer)
+        spare = next(
+            (b for b, last in finished.items() if last < position and (b.type, b.shape, b.order) == form), buffer
+        )
         finished[spare] = max(listing.reach(position, use) for use in (position, *uses))
         for at in (position, *uses):
             listing[at] = listing[at].redirected(buffer, spare, target=True)

@@ -140,7 +140,9 @@ def fuse_temporaries(listing: Listing) -> None:
 
     for (buffer, _), positions in snapshots.items():
         old = listing.program.buffer(f"old_{buffer.name}", Kind.ALLOCATED, buffer.type, buffer.shape, buffer.order)
-        listing.entries[min(positions)].insert([Statement(old.whole, buffer.whole, buffer.shape, listing[min(positions)].place)])
+        listing.entries[min(positions)].insert(
+            [Statement(old.whole, buffer.whole, buffer.shape, listing[min(positions)].place)]
+        )
         for position in positions:
             listing[position] = listing[position].redirected(buffer, old)
     for final in frozenset().union(*(temporary.finals for temporary in fused.values())):
@@ -153,7 +155,11 @@ def fuse_temporaries(listing: Listing) -> None:
 def _is_free_to_keep(listing: Listing, position: int, buffer: Buffer, change: int) -> bool:
     """Whether a copy of a buffer from before it changes will cost only a swap, and save an array."""
     assumptions, definition = listing.assumptions, listing[position]
-    if not listing.loops(position) or listing.loops(change) != listing.loops(position) or not listing.aliases.is_alone(buffer):
+    if (
+        not listing.loops(position)
+        or listing.loops(change) != listing.loops(position)
+        or not listing.aliases.is_alone(buffer)
+    ):
         return False
     writes = [at for at in listing.writers()[buffer] if at < change]
     return (
@@ -168,7 +174,9 @@ def _absorb(program: Program, statement: Statement, definitions: list[Statement]
     """Brings temporaries into a statement, the last defined first: each inlined, or as a local if that is cheaper."""
     parts = [Local(statement.buffer, statement.value, statement.write.low, statement.write.high)]
     for definition in definitions:
-        sites = [(part, access) for part in parts for access in accesses(part.value) if access.attr is definition.buffer]
+        sites = [
+            (part, access) for part in parts for access in accesses(part.value) if access.attr is definition.buffer
+        ]
         shifts = _as_shifts([access for _, access in sites], len(statement.extents))
         replacements: Mapping[Expr, Expr]
         added = []
@@ -178,7 +186,9 @@ def _absorb(program: Program, statement: Statement, definitions: list[Statement]
             low = tuple(min(part.low[axis] + shifts[access][axis] for part, access in sites) for axis in axes)
             high = tuple(max(part.high[axis] + shifts[access][axis] for part, access in sites) for axis in axes)
             added = [Local(scratch, definition.value_at(sites[0][1].args), low, high)]
-            replacements = {access: scratch.at(COUNTERS[a] + shift[a] for a in axes) for access, shift in shifts.items()}
+            replacements = {
+                access: scratch.at(COUNTERS[a] + shift[a] for a in axes) for access, shift in shifts.items()
+            }
         else:
             replacements = {access: definition.value_at(access.args) for _, access in sites}
         parts = [replace(part, value=substitute(part.value, replacements)) for part in parts] + added

@@ -113,4 +113,6 @@ def _stride(facts: Geometry, axis: int) -> int:
 def check_writable(recorder: Recorder, buffer: Buffer) -> None:
     for member in recorder.program.aliases.circle(buffer):
         if member.kind is Kind.GIVEN and not layout_of(recorder, member).sample.is_writable:
-            raise InputError(f"{member.name} is written to, but it is read-only or misaligned, or its elements overlap. Pass a copy.")
+            raise InputError(
+                f"{member.name} is written to, but it is read-only or misaligned, or its elements overlap. Pass a copy."
+            )

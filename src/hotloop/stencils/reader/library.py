@@ -240,7 +240,9 @@ def call_library(operations: Operations, function: Any, arguments: list[Any], ke
         (value,) = arguments
         if isinstance(value, View) and value.ndim == 0:
             value = element_of(value)
-        return arithmetic.convert(operations, value, function) if is_number(value) else _array(operations, value, function)
+        return (
+            arithmetic.convert(operations, value, function) if is_number(value) else _array(operations, value, function)
+        )
     if is_math and all(map(is_number, arguments)) and not keywords:
         return _call_math(operations, function, arguments)
     raise UnsupportedError(
@@ -268,7 +270,9 @@ def _call_math(operations: Operations, function: Any, arguments: list[Any]) -> A
     ufunc = getattr(np, "rint" if function is round else _MATH_UFUNCS.get(name, name), None)
     if not isinstance(ufunc, np.ufunc) or ufunc.nin != len(arguments) or name == "remainder":
         raise UnsupportedError(f"{name}() cannot be compiled here. Fill a table with it outside, and index that.")
-    result = arithmetic.operate(operations, function, ufunc, [arithmetic.convert(operations, x, float) for x in arguments])
+    result = arithmetic.operate(
+        operations, function, ufunc, [arithmetic.convert(operations, x, float) for x in arguments]
+    )
     if name in ("floor", "ceil", "trunc", "round"):
         return Scalar(operations, value_of(operations, result, INDEX), int)
     return result

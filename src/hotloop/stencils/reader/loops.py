@@ -231,7 +231,11 @@ class LoopReader:
             if isinstance(value, View)
             and value.buffer not in shared
             and all(member.kind is not Kind.SLOT for member in self.aliases.circle(value.buffer))
-            and (not isinstance(outer, _Pass) or value.buffer.serial > outer.first_serial or value.buffer in outer.exclusive)
+            and (
+                not isinstance(outer, _Pass)
+                or value.buffer.serial > outer.first_serial
+                or value.buffer in outer.exclusive
+            )
         }
 
     def _carry_numbers(self, before: dict[Path, Any], after: dict[Path, Any], carried: _Carried) -> None:

@@ -44,7 +44,9 @@ class _Collector:
             return Result(lambda *items: dict(zip(keys, items, strict=True)), [*map(self.collect, value.values())])
         if isinstance(value, tuple | list):
             kind = type(value)
-            return Result(kind if hasattr(value, "_fields") else lambda *items: kind(items), [*map(self.collect, value)])
+            return Result(
+                kind if hasattr(value, "_fields") else lambda *items: kind(items), [*map(self.collect, value)]
+            )
         if value is None or is_number(value) or isinstance(value, str):
             return Source(value)
         raise UnsupportedError("Only arrays, numbers, strings, and tuples, lists or dicts of them can be returned.")
