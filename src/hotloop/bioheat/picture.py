@@ -51,7 +51,9 @@ def draw(result: Result, summary: Mapping[str, Any]) -> Figure:
         _Plane(voxel, first, second, third),
     ]
 
-    coolest = min(plane.cut(result.peak)[plane.cut(result.tissue_index) >= 0].min() for plane in planes)
+    # Not the minimum: a stray voxel of skin in the air would take half of the colours.
+    shown = np.concatenate([plane.cut(result.peak)[plane.cut(result.tissue_index) >= 0] for plane in planes])
+    coolest = float(np.percentile(shown, 0.5))
     temperatures = Normalize(coolest, max(summary["peak_c"], coolest + NOTICEABLE_RISE))
     _draw_row(top, result, planes, result.peak, temperatures, "inferno", "Peak temperature (°C)")
     greatest_dose = max(summary["cem43_max_min"], 1.0)
