@@ -48,7 +48,7 @@ class Memory:
 
     def tag(self, buffer: Buffer) -> Expr:
         """Which of `arrays` a buffer holds."""
-        return var(f"{buffer!r}_tag") if buffer in self.rebound else const(self.arrays.index(buffer))
+        return buffer.tag if buffer in self.rebound else const(self.arrays.index(buffer))
 
     def _parts(self, buffer: Buffer) -> tuple[Expr, ...]:
         return self.pointer(buffer), self.tag(buffer), *self.strides(buffer)
@@ -83,7 +83,7 @@ class Memory:
         """The variable or the memory that an access names."""
         buffer: Buffer = access.attr
         if buffer.kind is Kind.SCALAR:
-            return var(repr(buffer), buffer.type)
+            return buffer.variable
         return load(self.pointer(buffer), self.address(access))
 
     def lower(self, value: Expr) -> Expr:

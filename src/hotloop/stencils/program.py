@@ -35,7 +35,7 @@ class Buffer:
     shape: tuple[Expr, ...]
     order: tuple[int, ...]  # its axes, from the slowest in memory to the fastest
     strides: tuple[Expr, ...] | None = None  # in elements; None if packed
-    family: object = None  # slots of one family never hold the same array
+    family: object = None  # buffers of one family never hold the same array
 
     def __repr__(self) -> str:
         return identifier(self.name or "tmp", self.serial)
@@ -47,6 +47,16 @@ class Buffer:
     @property
     def whole(self) -> Expr:
         return self.at(COUNTERS[: len(self.shape)])
+
+    @property
+    def variable(self) -> Expr:
+        """A scalar's value, as a loop's count names it."""
+        return var(repr(self), self.type)
+
+    @property
+    def tag(self) -> Expr:
+        """A number that tells which array a rebound buffer holds."""
+        return var(f"{self!r}_tag")
 
 
 def identifier(name: str, serial: int) -> str:
@@ -150,7 +160,7 @@ class Rebind:
 
 @dataclass(frozen=True, eq=False)
 class Loop:
-    """Runs its body for `counter` from 0 to `count - 1`."""
+    """Runs its body for `counter` from 0 to `count - 1`. The count has no accesses, only variables and tags."""
 
     counter: Expr
     count: Expr
@@ -224,8 +234,11 @@ class Aliases:
         first, second = self.circle(a), self.circle(b)
         return any((p in first and q in second) or (q in first and p in second) for p, q in self.overlaps)
 
+    def may_be_same(self, a: Buffer, b: Buffer) -> bool:
+        return a is b or (a.family is not b.family and b in self.circles.get(a, ()))
+
     def may_share(self, a: Buffer, b: Buffer) -> bool:
-        return a is b or (a.family is not b.family and b in self.circles.get(a, ())) or self.may_overlap(a, b)
+        return self.may_be_same(a, b) or self.may_overlap(a, b)
 
     def is_alone(self, buffer: Buffer) -> bool:
         """Whether a buffer always names one array, which nothing else names."""
@@ -238,6 +251,7 @@ class Program:
     body: list[Node] = field(default_factory=list)
     aliases: Aliases = field(default_factory=Aliases)
     results: list[Buffer] = field(default_factory=list)
+    counts: set[Buffer] = field(default_factory=set)  # the scalars that are the counts of loops
     serials: Iterator[int] = field(default_factory=count)
 
     def buffer(self, name: str, kind: Kind, type: Type, shape: Sequence[Expr], order: Sequence[int] = ()) -> Buffer:
@@ -246,4 +260,5 @@ class Program:
     def is_private(self, buffer: Buffer) -> bool:
         """Whether a buffer is seen only through the program's own accesses to it."""
         is_ours = buffer.kind in (Kind.ALLOCATED, Kind.SCALAR)
-        return is_ours and buffer not in self.results and self.aliases.is_alone(buffer)
+        is_seen = buffer in self.results or buffer in self.counts
+        return is_ours and not is_seen and self.aliases.is_alone(buffer)

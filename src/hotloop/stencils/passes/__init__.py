@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from hotloop.stencils.passes.families import split_families
 from hotloop.stencils.passes.listing import Listing
 from hotloop.stencils.passes.shadows import remove_self_overlap, swap_copies
 from hotloop.stencils.passes.storage import drop_overwritten, drop_unread, share_storage
@@ -10,6 +11,7 @@ from hotloop.stencils.passes.temporaries import fuse_temporaries, inline_single_
 from hotloop.stencils.program import Program
 
 PASSES = (
+    split_families,
     resolve_symbols,
     separate_versions,
     drop_unread,

@@ -87,8 +87,11 @@ def inline_single_uses(listing: Listing) -> None:
         if len(uses) != 1 or listing.loops(uses[0]) != listing.loops(position):
             continue
         definition, user = listing[position], listing[uses[0]]
-        access, *others = [touch.access for touch in user.reads if touch.buffer is definition.buffer]
-        if others or (_is_repeated(access, user) and operations(definition.value) > _CHEAP):
+        sites = [touch.access for touch in user.reads if touch.buffer is definition.buffer]
+        if len(sites) != 1:  # none, if an earlier inlining has folded the use away
+            continue
+        (access,) = sites
+        if _is_repeated(access, user) and operations(definition.value) > _CHEAP:
             continue
         if position + 1 < uses[0] and any(listing.changes(read, position + 1, uses[0]) for read in definition.reads):
             continue

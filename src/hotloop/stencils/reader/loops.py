@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import ast
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import combinations
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
-from hotloop.kernel.expr import Expr, ceil_div, walk
+from hotloop.kernel.expr import Expr, cast, ceil_div, equal, walk
 from hotloop.kernel.python import liveness
 from hotloop.kernel.python.evaluator import Jump, NeedsConstantError
 from hotloop.kernel.python.frames import Closure, Frame
 from hotloop.kernel.types import INDEX
-from hotloop.stencils.program import Buffer, Kind, Loop, Node, Rebind
+from hotloop.stencils.program import Buffer, Kind, Loop, Node, Rebind, accesses
 from hotloop.stencils.reader.arithmetic import value_of
 from hotloop.stencils.reader.library import Range
 from hotloop.stencils.reader.values import Scalar, View, index_of, integer, is_number, kind_of, type_of
@@ -86,6 +87,7 @@ class LoopReader:
         self.assigned = liveness.assigned(node)
         self.live = frame.live_at_loops[node]
         self.own: set[Expr] = set()  # the counter and the carried numbers
+        self.uses_spares = False  # the last resort, when only the running kernel can tell which array falls out of use
 
     def read(self) -> None:
         uses_variable = liveness.assigned(self.node.target) & set().union(*map(liveness.read, self.node.body))
@@ -93,6 +95,7 @@ class LoopReader:
             return self._unroll()
         carried = _Carried()
         peeled = 0
+        start_again = self._checkpoint()
         while True:
             restore = self._checkpoint()
             try:
@@ -102,6 +105,10 @@ class LoopReader:
                 restore()
             except _Unsettled:
                 restore()
+                if peeled == _MOST_PEELED and not self.uses_spares:
+                    start_again()
+                    self.uses_spares, peeled, carried = True, 0, _Carried()
+                    continue
                 if peeled == _MOST_PEELED:
                     return self._unroll(
                         NeedsConstantError(
@@ -141,13 +148,14 @@ class LoopReader:
 
     def _checkpoint(self) -> Callable[[], None]:
         block, variables, circles = self.recorder.block, dict(self.frame.variables), dict(self.aliases.circles)
-        length = len(block)
+        length, limits = len(block), (self.start, self.count)
 
         def restore() -> None:
             del block[length:]
             self.frame.variables.clear()
             self.frame.variables.update(variables)
-            self.aliases.circles = circles
+            self.aliases.circles = dict(circles)
+            self.start, self.count = limits
 
         return restore
 
@@ -175,11 +183,16 @@ class LoopReader:
             if before.keys() != after.keys():
                 raise _Unsettled
             self._carry_numbers(before, after, carried)
-            self._carry_arrays(before, after, carried, this_pass, is_nested=outer_pass is not None)
+            self._carry_arrays(before, after, carried, this_pass)
         finally:
             recorder.block, self.reader.recording = outer_block, outer_pass
             del recorder.counts[counter]
-        recorder.block.append(Loop(counter, self.count, body, place))
+        count = self.count
+        if accesses(count):
+            held = recorder.hold(count, "count").attr
+            recorder.program.counts.add(held)
+            count = held.variable
+        recorder.block.append(Loop(counter, count, body, place))
         for name in self.assigned:
             variables.pop(name, None)
         variables.update(entry)
@@ -210,11 +223,17 @@ class LoopReader:
         return entry
 
     def _rebind(self, sources: dict[Buffer, Buffer]) -> None:
-        for a, b in combinations(sources, 2):
-            if a.kind is Kind.SLOT and self.aliases.may_share(sources[a], sources[b]):
-                for slot in sources:
-                    slot.family = object() if slot.kind is Kind.SLOT else None
         self.recorder.block.append(self.aliases.join(Rebind(tuple(sources), tuple(sources.values()))))
+
+    def _keep_apart(self, array: Buffer, slots: list[Buffer]) -> None:
+        """While a slot holds the array that the next pass is to make anew, trades that array for a spare."""
+        recorder = self.recorder
+        is_held = reduce(operator.or_, (equal(slot.tag, array.tag) for slot in slots))
+        for _ in slots:
+            spare = recorder.program.buffer(array.name, Kind.ALLOCATED, array.type, array.shape, array.order)
+            trade = self.aliases.join(Rebind((array, spare), (spare, array)))
+            recorder.block.append(Loop(recorder.variable("trade"), cast(is_held, INDEX), [trade], recorder.place()))
+        array.family = slots[0].family
 
     def _exclusive(self, entry: dict[str, Any]) -> set[Buffer]:
         others = {name: value for name, value in self.frame.variables.items() if name not in entry}
@@ -272,7 +291,7 @@ class LoopReader:
         return all(self.assumptions.is_known(a - b) and self.assumptions.same(a, b) for a, b in pairs)
 
     def _carry_arrays(
-        self, before: dict[Path, Any], after: dict[Path, Any], carried: _Carried, this_pass: _Pass, *, is_nested: bool
+        self, before: dict[Path, Any], after: dict[Path, Any], carried: _Carried, this_pass: _Pass
     ) -> None:
         """Ends the pass by giving each carried buffer the array that its variable has come to name."""
         becomes: dict[Buffer, Buffer] = {}
@@ -285,9 +304,11 @@ class LoopReader:
             raise _Unsettled
         moves = {old: new for old, new in becomes.items() if old is not new}
 
+        def is_made_here(buffer: Buffer) -> bool:
+            return buffer.serial > this_pass.first_serial and buffer.kind is Kind.ALLOCATED
+
         def is_new(buffer: Buffer) -> bool:
-            circle = self.aliases.circle(buffer)
-            return any(member.serial > this_pass.first_serial and member.kind is Kind.ALLOCATED for member in circle)
+            return any(map(is_made_here, self.aliases.circle(buffer)))
 
         def is_ours(buffer: Buffer) -> bool:
             return all(member.kind is Kind.ALLOCATED for member in self.aliases.circle(buffer))
@@ -295,14 +316,12 @@ class LoopReader:
         needs_slot: set[Buffer] = set()
         for chain in _chains(moves):
             *members, last = chain
-            is_exclusive = this_pass.exclusive.issuperset(members)
-            if last is not chain[0] and is_new(last):
-                # The array that falls out of use is the next pass's new one, so it must be ours alone.
-                if not (is_exclusive and all(map(is_ours, chain)) and last.serial > this_pass.first_serial):
-                    raise _Unsettled
-                moves[last] = chain[0]
-            elif not (last is chain[0] and is_exclusive and (not is_nested or all(map(is_ours, chain)))):
-                if any(map(is_new, chain)):
+            # Buffers themselves may trade arrays only if nothing else can name them, as a global may the caller's.
+            can_trade = this_pass.exclusive.issuperset(members) and all(map(is_ours, chain))
+            if can_trade and is_made_here(last):
+                moves[last] = chain[0]  # the array that falls out of use is the next pass's new one
+            elif not (can_trade and last is chain[0]):
+                if any(map(is_new, chain)) and not self.uses_spares:
                     raise _Unsettled
                 needs_slot.update(members)
         paths = {path for path, old in before.items() if isinstance(old, View) and old.buffer in needs_slot}
@@ -311,6 +330,10 @@ class LoopReader:
             raise _Retry
         if moves:
             self._rebind(moves)
+        slots = [buffer for buffer in moves if buffer.kind is Kind.SLOT]
+        made = {array for slot in slots for array in self.aliases.circle(slot) if is_made_here(array)}
+        for array in sorted(made, key=lambda array: array.serial):
+            self._keep_apart(array, [slot for slot in slots if slot in self.aliases.circle(array)])
 
 
 def _chains(moves: dict[Buffer, Buffer]) -> list[list[Buffer]]:
