@@ -1,4 +1,4 @@
-"""The rewrites that `math="fast"` allows. They are done here, not by the C compiler, so that every lane rounds alike."""
+"""The rewrites that `math="fast"` allows. Done here, not by the C compiler, they round every lane alike."""
 
 from __future__ import annotations
 

@@ -93,7 +93,10 @@ class Intrinsic:
     claim(counter) -> index    adds one atomically, and gives the value before
     publish(counter, value)    sets it, after every earlier write of this thread
     await(counter, value)      waits until it has been published as at least the value
+    prefetch(pointer)          a hint that it will be read soon
     fence()                    completes the stores that bypass the cache
+    flush_subnormals() -> index  on this thread, from now on; gives the mode before
+    set_float_mode(mode)       goes back to such a mode
     interrupted() -> bool      whether the caller wants the kernel to stop
     """
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from hotloop.kernel.expr import Expr, cast, const, factor_of, substitute, terms, variables, walk
 from hotloop.kernel.ir import Assign
 from hotloop.kernel.types import INDEX, Type
@@ -9,9 +11,9 @@ from hotloop.kernel.types import INDEX, Type
 _COMPARISONS = ("lt", "le", "eq", "ne")
 
 
-def varying(roots: tuple[Expr, ...], counter: Expr) -> set[Expr]:
-    """The nodes whose value depends on the counter."""
-    found = {counter}
+def varying(roots: Sequence[Expr], counters: Sequence[Expr]) -> set[Expr]:
+    """The nodes whose value depends on any of the counters."""
+    found = set(counters)
     for node in walk(*roots):
         if any(arg in found for arg in node.args):
             found.add(node)
@@ -20,7 +22,7 @@ def varying(roots: tuple[Expr, ...], counter: Expr) -> set[Expr]:
 
 def widest_lane(roots: tuple[Expr, ...], counter: Expr) -> int:
     """Bytes in the widest value that will become a vector."""
-    changing = varying(roots, counter)
+    changing = varying(roots, [counter])
     values = walk(*roots, into=lambda node: node.op != "load")
     return max((node.type.size for node in values if node in changing and node.type != INDEX), default=1)
 
@@ -46,7 +48,7 @@ def vectorize(statement: Assign, counter: Expr, lanes: int) -> Assign:
 class _Widener:
     def __init__(self, roots: tuple[Expr, ...], counter: Expr, lanes: int) -> None:
         self.counter, self.lanes = counter, lanes
-        self.varying = varying(roots, counter)
+        self.varying = varying(roots, [counter])
         self.vectors: dict[Expr, Expr] = {}
 
     def needs_arguments(self, node: Expr) -> bool:

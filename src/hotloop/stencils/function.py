@@ -26,10 +26,7 @@ _MOST_KINDS = 1024
 _MOST_VARIANTS = 32  # of one kind of call
 
 _compiling = threading.RLock()  # expressions are interned in one table
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling._at_fork_reinit
-    )  # type: ignore[attr-defined]
+os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release)
 
 
 def _kind(arguments: Sequence[Any], keywords: Iterable[str]) -> tuple[Any, ...]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
@@ -27,6 +27,7 @@ from hotloop.stencils.reader.given import geometry, layout_of
 from hotloop.stencils.reader.reading import read
 from hotloop.stencils.reader.results import Result
 from hotloop.targets.cpu.compiler import Kernel
+from hotloop.targets.cpu.dialect import CpuPrinter
 
 MISMATCH = object()  # what an executable returns for a call that it cannot serve
 
@@ -53,6 +54,7 @@ class Plan:
 
         given, circle = self.recorder.given, self.program.aliases.circle
         written = {member for statement in statements(self.program.body) for member in circle(statement.buffer)}
+        self.written_sources = [source for buffer, source in given.items() if buffer in written]
         self.buffers = [*used(self.program.body), *self.program.results]
         self.apart = [(a, b) for a, b in self.recorder.apart if written & {a, b} and {a, b} <= {*self.buffers}]
         self.geometries = {buffer: self.host.apply(geometry, source) for buffer, source in given.items()}
@@ -84,10 +86,10 @@ class Plan:
         shapes = tuple(schedule.shape for schedule in schedules)
         memory = Memory(self.program, {symbol: assumptions.samples[symbol] for symbol in assumptions.sizes})
         key = (shapes, memory.specialisation)
-        if key not in self._drivers and len(self._drivers) >= _SPECIAL_KERNELS:
-            if all(prod(map(assumptions.sample, array.shape)) < _SMALL for array in memory.arrays):
-                memory = Memory(self.program, {})
-                key = (shapes, memory.specialisation)
+        is_small = all(prod(map(assumptions.sample, array.shape)) < _SMALL for array in memory.arrays)
+        if key not in self._drivers and len(self._drivers) >= _SPECIAL_KERNELS and is_small:
+            memory = Memory(self.program, {})
+            key = (shapes, memory.specialisation)
         if key not in self._drivers:
             # An executable is for one set of sizes, so only what involves other symbols is left to check.
             guards = [guard for guard in self.program.assumptions.guards if {*variables(guard)} - assumptions.sizes]
@@ -96,8 +98,21 @@ class Plan:
             self._drivers[key] = driver, driver.function(identifier(self.name, 0), guards)
         return self._drivers[key]
 
-    def executable(self, call: Call, schedules: Sequence[Schedule], arithmetic: Arithmetic) -> Callable[[Any], Any]:
-        """A function of the arguments that runs the kernel and gives the return value, or else gives `MISMATCH`."""
+    def source(self, call: Call, schedules: Sequence[Schedule], arithmetic: Arithmetic) -> str:
+        _, function = self.driver(call, schedules, arithmetic)
+        return CpuPrinter().source(function, function.parameters)
+
+    def executable(
+        self,
+        call: Call,
+        schedules: Sequence[Schedule],
+        arithmetic: Arithmetic,
+        stand_ins: Mapping[Source, Any] | None = None,
+    ) -> Callable[[Any], Any]:
+        """A function of the arguments that runs the kernel and gives the return value, or else gives `MISMATCH`.
+
+        `stand_ins` are arrays that the kernel is given in place of the caller's.
+        """
         driver, function = self.driver(call, schedules, arithmetic)
         memory, assumptions, inputs = driver.memory, call.assumptions, self.recorder.inputs
         settings, workspace = driver.settings(schedules, assumptions)
@@ -122,8 +137,10 @@ class Plan:
         run, constants, allocations = self._kernels[function].run, list(settings.values()), list(makers.values())
         result = _builder(self.result, replay, memory, arguments)
 
+        fetch = partial(_with_stand_ins, replay, stand_ins) if stand_ins else replay.__call__
+
         def execute(given: Sequence[Any]) -> Any:
-            values = replay(given)
+            values = fetch(given)
             if values is None:
                 return MISMATCH
             values += constants
@@ -146,6 +163,11 @@ class Plan:
             if symbol not in call.assumptions.sizes:
                 pins[self.recorder.inputs[symbol]] = call.values[self.recorder.inputs[symbol]]
         return pins
+
+
+def _with_stand_ins(replay: Replay, stand_ins: Mapping[Source, Any], arguments: Sequence[Any]) -> list[Any] | None:
+    values = replay(arguments)
+    return values and [stand_ins.get(source, value) for source, value in zip(replay.sources, values, strict=True)]
 
 
 def _maker(array: Buffer, assumptions: Assumptions) -> Callable[[], Any]:

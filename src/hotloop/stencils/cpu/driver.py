@@ -46,7 +46,8 @@ class Driver:
             group: GroupWriter(group, number, shape, memory, arithmetic)
             for number, (group, shape) in enumerate(zip(groups_of(steps), shapes, strict=True))
         }
-        returned = {member for buffer in self.program.results for member in self.program.aliases.circle(buffer)}
+        results, circle = self.program.results, self.program.aliases.circle
+        returned = {*results, *(member for buffer in results if buffer in memory.rebound for member in circle(buffer))}
         self.hidden = [array for array in memory.arrays if array.kind is Kind.ALLOCATED and array not in returned]
 
     def function(self, name: str, guards: Sequence[Expr]) -> ir.Function:

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil, prod
 
+from hotloop.kernel.expr import ZERO, Expr, substitute, variables
 from hotloop.stencils.assumptions import Assumptions
-from hotloop.stencils.boxes import axes_of, volume
+from hotloop.stencils.boxes import axes_of, lines_of, volume
 from hotloop.stencils.costs import operations
 from hotloop.stencils.cpu.schedule import MOST_COLUMNS, WHOLE, Schedule, Shape, Tiling
+from hotloop.stencils.cpu.streams import values_of
 from hotloop.stencils.groups import Group
-from hotloop.stencils.program import Rebind
+from hotloop.stencils.program import Buffer, Rebind, Touch
 from hotloop.targets.cpu.machine import Machine
 
 _THIN = 12  # points along an axis, below which tiling it only adds overhead
-_LONG_ROW = 32 << 10  # bytes of one array, in which the prefetcher's start on a row no longer shows
-_WORK_PER_THREAD = 400_000  # in operations on bytes: about what waking a thread costs
-_WORK_PER_BATCH = 5e10  # for each thread: about a third of a second
+_SHORT_ROW = 256  # bytes, below which a row is never cut
+_LONG_ROW = 32 << 10  # bytes, in which the prefetcher's slow start on a row no longer shows
+# Work is counted in operations times the bytes of an element. A core does about 2e11 a second.
+_WORK_PER_THREAD = 400_000
+_WORK_PER_BATCH = 5e10  # for each thread, between checks for Ctrl-C
 _DEPTHS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64)
 
 
@@ -26,163 +31,143 @@ class Demand:
 
     extents: list[int]
     bytes_per_point: int  # in the arrays that span the grid
+    traffic: int  # bytes per point, read and written by one sweep through them
     widest: int  # element
     work: int  # of one pass
 
     @classmethod
     def of(cls, group: Group, assumptions: Assumptions) -> Demand:
-        bounds = map(group.bounds, range(group.rank))
-        extents = [max(1, _estimate(stop - first, assumptions)) for first, stop in bounds]
-        touches = [touch for stage in group.stages for touch in (stage.write, *stage.reads)]
-        arrays = {touch.buffer for touch in touches if len(axes_of(touch.access)) == group.rank}
-        planes = {
-            (touch.buffer, *(i for i in touch.access.args if i.op == "const"))
-            for touch in touches
-            if touch.buffer in arrays and len(axes_of(touch.access)) == group.rank
-        }
-        spare = {
-            b for node in group.body if isinstance(node, Rebind) for b in node.targets if len(b.shape) >= group.rank
-        } - arrays
-        sizes = [plane[0].type.size for plane in planes] + [buffer.type.size for buffer in spare] or [8]
+        def fields(touches: Sequence[Touch]) -> set[tuple[Buffer, tuple[Expr, ...]]]:
+            """Arrays that span the grid. Each component of an array with further axes counts as one."""
+            return {
+                (touch.buffer, tuple(line.start for line in lines_of(touch.access) if line.axis is None))
+                for touch in touches
+                if len(axes_of(touch.access)) == group.rank
+            }
+
+        written = fields([stage.write for stage in group.stages])
+        used = written | fields([read for stage in group.stages for read in stage.reads])
+        swapped = {buffer for node in group.body if isinstance(node, Rebind) for buffer in node.targets}
+        idle = swapped - {buffer for buffer, _ in used}
+        sizes = [buffer.type.size for buffer in (*(buffer for buffer, _ in used), *idle)] or [8]
         work = sum(
-            volume(stage.extents, assumptions)
-            * max(sizes)
-            * (2 + len(stage.reads) + operations(stage.value, *(local.value for local in stage.locals)))
+            volume(stage.extents, assumptions) * max(sizes) * (2 + len(stage.reads) + operations(*values_of(stage)))
             for stage in group.stages
         )
-        return cls(extents, sum(sizes), max(sizes), max(work, 1))
+        extents = [max(1, _estimate(stop - first, assumptions)) for first, stop in map(group.bounds, range(group.rank))]
+        traffic = sum(buffer.type.size for buffer, _ in (*used, *written))
+        return cls(extents, sum(sizes), traffic, max(sizes), max(work, 1))
 
     @property
     def bytes(self) -> int:
         return prod(self.extents) * self.bytes_per_point
 
 
-def _estimate(extent: object, assumptions: Assumptions) -> int:
+def _estimate(extent: Expr, assumptions: Assumptions) -> int:
     """An extent, with the counters of outer loops taken as 0."""
-    from hotloop.kernel.expr import ZERO, substitute, variables
-
-    unknown = {symbol: ZERO for symbol in variables(extent) if symbol not in assumptions.samples}  # type: ignore
-    return assumptions.sample(substitute(extent, unknown))  # type: ignore
+    unknown = {symbol: ZERO for symbol in variables(extent) if symbol not in assumptions.samples}
+    return assumptions.sample(substitute(extent, unknown))
 
 
-def last_level_share(machine: Machine, threads: int) -> int:
-    """The bytes of the outer caches that one thread can count on, when others in the machine want them too."""
-    return max(machine.l2, min(machine.l3 // (2 * min(threads, machine.l3_cores)), 12 * machine.l2))
+def traffic_share(group: Group, demand: Demand, axes: Sequence[int], columns: int, depth: int) -> float:
+    """The part of a sweep's memory traffic that is left: once a time tile, and again where columns meet."""
+    if depth == 1 or columns == 1:
+        return 1 / depth
+    return min(1, 1 / depth + group.slants[axes[1]].skew * (columns - 1) / demand.extents[axes[1]])
 
 
 def choose(group: Group, assumptions: Assumptions, machine: Machine, threads: int) -> Schedule:
     demand = Demand.of(group, assumptions)
-    axes = _axes(group, demand)
-    is_large = demand.bytes > machine.l2 * threads
+    tiler = _Tiler(group, demand, machine, threads)
+    is_streaming = group.loop is None and demand.bytes > machine.l3
     shape = Shape(
-        axes,
-        rows=2,
-        streams=machine.l1_ways if is_large else 0,
+        tiler.axes,
+        rows=1 if is_streaming else 2,
+        streams=machine.l1_ways if demand.bytes > machine.l2 * threads else 0,
         joins_rows=True,
-        bypasses_cache=group.loop is None and len(group.stages) == 1 and demand.bytes > machine.l3,
+        prefetches=is_streaming,
+        bypasses_cache=is_streaming and len(group.stages) == 1,
     )
-    single = _single(group, demand, axes, machine, threads)
-    deep = single if group.loop is None else _deep(group, demand, axes, machine, threads)
+    single = tiler.single()
+    deep = single if group.loop is None else tiler.deep()
     batch = max(deep.depth * ceil(deep.workers / deep.columns), int(_WORK_PER_BATCH * deep.workers / demand.work))
     return Schedule(shape, single, deep, 2 * _WORK_PER_THREAD // demand.work, batch)
 
 
-def _axes(group: Group, demand: Demand) -> tuple[int, ...]:
-    inner = group.rank - 1
-    axes = [axis for axis in group.slants if demand.extents[axis] >= _THIN]
-    if (len(axes) > 2 and axes[-1] == inner and demand.extents[inner] * demand.widest <= _LONG_ROW // 2) or (
-        len(axes) > 1 and axes[-1] == inner and demand.extents[inner] * demand.widest < 256
-    ):
-        axes.pop()
-    return tuple(axes) or (min(group.slants),)
-
-
-def _untiled_bytes(demand: Demand, axes: tuple[int, ...]) -> int:
-    return demand.bytes // prod(demand.extents[axis] for axis in axes)
-
-
-def _inner_sizes(group: Group, demand: Demand, axes: tuple[int, ...]) -> list[int]:
-    """For the third and later tiled axes."""
-    return [_even(demand.extents[a], _LONG_ROW // 4 // demand.widest if a == group.rank - 1 else 16) for a in axes[2:]]
-
-
 def _even(extent: int, most: int) -> int:
-    """A size that divides an extent into equal parts, with a little room for skew."""
+    """A size that cuts an extent into equal parts."""
     return WHOLE if extent <= most else ceil(extent / ceil(extent / most)) + 1
 
 
-def _single(group: Group, demand: Demand, axes: tuple[int, ...], machine: Machine, threads: int) -> Tiling:
-    workers = max(1, min(threads, demand.work // _WORK_PER_THREAD))
-    inner = _inner_sizes(group, demand, axes)
-    cell = _untiled_bytes(demand, axes) * prod(
-        min(size, demand.extents[a]) for size, a in zip(inner, axes[2:], strict=True)
-    )
-    length = demand.extents[axes[0]]
-    if len(axes) == 1:
-        return Tiling((max(1, min(machine.l2 // 4 // cell, ceil(length / (4 * workers)))),), workers=workers)
-    across = demand.extents[axes[1]]
-    planes = 1 + max(_reach(group, axes[0]), 2)
-    strip = _even(
-        across,
-        max(8, machine.l2 // 2 // (cell * planes)) if axes[1] != group.rank - 1 else 2 * _LONG_ROW // demand.widest,
-    )
-    if group.is_pointwise and len(group.stages) == 1:
-        return Tiling((2 * ceil(length / (8 * workers)) if workers > 1 else WHOLE, strip, *inner), workers=workers)
-    columns = 1 if group.is_pointwise else min(MOST_COLUMNS, workers, max(1, across // 8))
-    slab = max(2, machine.l2 // 2 // (cell * min(strip, ceil(across / columns))) - planes)
-    return Tiling((min(slab, 2 * ceil(length / (8 * workers))), strip, *inner), columns, workers=workers)
+class _Tiler:
+    """A tile should fit the second-level cache, and a column's whole wavefront its share of the last."""
 
+    def __init__(self, group: Group, demand: Demand, machine: Machine, threads: int) -> None:
+        self.group, self.demand, self.machine, self.threads = group, demand, machine, threads
+        extents, fastest = demand.extents, group.rank - 1
+        axes = [axis for axis in group.slants if extents[axis] >= _THIN]
+        row_bytes = extents[fastest] * demand.widest
+        if axes[1:] and axes[-1] == fastest and row_bytes <= (_LONG_ROW // 2 if axes[2:] else _SHORT_ROW):
+            axes.pop()
+        self.axes = tuple(axes) or (min(group.slants),)
+        self.longest_row = _LONG_ROW // demand.widest
+        self.inner = [_even(extents[axis], self.longest_row // 4 if axis == fastest else 16) for axis in axes[2:]]
+        # The bytes under one point of the first two tiled axes: in the whole grid, and in one tile.
+        self.pencil = self.cell = demand.bytes // prod(extents[axis] for axis in self.axes[:2])
+        for axis, size in zip(axes[2:], self.inner, strict=True):
+            self.cell = max(1, self.cell * min(size, extents[axis]) // extents[axis])
+        self.length = extents[self.axes[0]]
+        self.across = extents[self.axes[1]] if self.axes[1:] else 1
+        self.is_across_rows = self.axes[1:2] == (fastest,)
+        slant = group.slants[self.axes[0]]
+        self.skew = slant.skew
+        self.halo = 2 * max(slant.skew, 1) + max(slant.shifts.values())
+        self.cache_share = max(machine.l2, machine.l3 // (2 * min(threads, machine.l3_cores)))
 
-def _reach(group: Group, axis: int) -> int:
-    return 2 * max(group.slants[axis].skew, 1) + max(group.slants[axis].shifts.values())
+    def single(self) -> Tiling:
+        group, l2 = self.group, self.machine.l2
+        workers = max(1, min(self.threads, self.demand.work // _WORK_PER_THREAD))
+        part = 2 * ceil(self.length / (8 * workers))  # leaves several for each worker
+        if len(self.axes) == 1:
+            return Tiling((max(1, min(l2 // 4 // self.cell, part)),), workers=workers)
+        most = 2 * self.longest_row if self.is_across_rows else max(8, l2 * 3 // 4 // (self.cell * (self.halo + 1)))
+        strip = _even(self.across, most)
+        if group.is_pointwise and len(group.stages) == 1:
+            return Tiling((part if workers > 1 else WHOLE, strip, *self.inner), workers=workers)
+        columns = 1 if group.is_pointwise else max(1, min(MOST_COLUMNS, workers, self.across // 8))
+        slab = l2 // 2 // (self.cell * min(strip, ceil(self.across / columns))) - self.halo
+        return Tiling((min(max(2, slab), part), strip, *self.inner), columns, workers=workers)
 
+    def deep(self) -> Tiling:
+        workers = max(1, min(self.threads, 2 * self.demand.work // _WORK_PER_THREAD))
+        if workers == 1 and self.demand.bytes <= self.machine.l2:
+            return Tiling((WHOLE,) * len(self.axes), depth=1 << 20)
+        if len(self.axes) == 1:
+            size = max(2, self.machine.l1 * 3 // 4 // self.cell)
+            trail = min(self.cache_share // self.cell, self.length // (2 * workers), max(64, size // 8))
+            return Tiling((size,), depth=max(1, trail // max(self.skew, 1)), workers=workers)
 
-def _deep(group: Group, demand: Demand, axes: tuple[int, ...], machine: Machine, threads: int) -> Tiling:
-    workers = max(1, min(threads, demand.work // (_WORK_PER_THREAD // 2)))
-    if workers == 1 and demand.bytes <= machine.l2:
-        return Tiling((WHOLE,) * len(axes), depth=1 << 20)
-    inner = _inner_sizes(group, demand, axes)
-    cell = _untiled_bytes(demand, axes) * prod(
-        min(size, demand.extents[a]) for size, a in zip(inner, axes[2:], strict=True)
-    )
-    skew = group.slants[axes[0]].skew
-    length = demand.extents[axes[0]]
-    if len(axes) == 1:
-        size = max(2, machine.l1 * 3 // 4 // cell)
-        depth = min(last_level_share(machine, threads) // cell, length // (2 * workers), max(64, size // 8)) // max(
-            skew, 1
-        )
-        return Tiling((size,), depth=max(1, depth), workers=workers)
+        l2, lean = self.machine.l2, self.group.slants[self.axes[1]].skew
+        slab = min(4, 2 * ceil(max(self.skew, 1) / 2))
+        if self.is_across_rows:
+            fitting = l2 // 2 // (self.cell * min(self.across, self.longest_row))
+            slab = max(slab, min(fitting, 16, self.length // (8 * workers)) // 2 * 2)
 
-    across, lean = demand.extents[axes[1]], group.slants[axes[1]].skew
-    is_row = axes[1] == group.rank - 1
-    widest = _LONG_ROW // demand.widest if is_row else across
-    slab = 2 * ceil(max(skew, 1) / 2)
-    if is_row:
-        slab = max(slab, min(machine.l2 // 2 // (cell * min(across, widest)), 16, length // (8 * workers)) // 2 * 2)
-    budget = last_level_share(machine, threads) // (2 if is_row else 1)
-    whole_cell = _untiled_bytes(demand, axes[:2])
+        def columns_for(depth: int) -> int:
+            planes = depth * self.skew + slab + self.halo
+            width = self.cache_share // (self.pencil * planes)
+            width = min(width // 2, self.longest_row) if self.is_across_rows else width - depth * lean // 2
+            columns = ceil(self.across / max(width, 4))
+            return min(MOST_COLUMNS, columns if columns < workers else ceil(columns / workers) * workers)
 
-    def columns_for(depth: int) -> int:
-        width = min(
-            widest,
-            budget // ((cell if is_row else whole_cell) * (depth * skew + slab + _reach(group, axes[0])))
-            - depth * lean,
-        )
-        columns = ceil(across / max(width, 4))
-        return min(MOST_COLUMNS, columns if columns < workers else ceil(columns / workers) * workers)
+        def cost(depth: int) -> float:
+            columns = columns_for(depth)
+            # Time tiles that run side by side must fit along the first axis, one behind another.
+            is_crowded = columns < workers and depth * self.skew * ceil(workers / columns) > self.length / 2
+            return traffic_share(self.group, self.demand, self.axes, columns, depth) + is_crowded
 
-    def traffic(depth: int) -> float:
+        depth = min(_DEPTHS, key=cost)
         columns = columns_for(depth)
-        # Time tiles that run side by side must fit along the first axis, one behind another.
-        is_crowded = depth * skew * ceil(workers / columns) > length / 2 and columns < workers
-        return 1 / depth + lean * (columns - 1) / across + is_crowded
-
-    depth = min(_DEPTHS, key=traffic)
-    strip = (
-        widest + depth * lean
-        if is_row
-        else max(8, 4 * lean, machine.l2 * 2 // 3 // (cell * (slab + 2 * skew)) - 2 * lean)
-    )
-    width = ceil((across + depth * lean) / columns_for(depth))
-    return Tiling((slab, _even(width, strip), *inner), columns_for(depth), depth, workers)
+        strip = max(8, min(4 * lean, 16), l2 * 2 // 3 // (self.cell * (slab + 2 * self.skew)) - 2 * lean)
+        strip = WHOLE if self.is_across_rows else _even(ceil((self.across + depth * lean) / columns), strip)
+        return Tiling((slab, strip, *self.inner), columns, depth, workers)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from hotloop.stencils.groups import Group
+
 WHOLE = 1 << 40  # a tile size that spans its axis
 MOST_COLUMNS = 256
 MOST_THREADS = 256
@@ -31,6 +33,7 @@ class Shape:
     rows: int = 1  # computed together, to share what they load
     streams: int = 0  # a statement that reads more rows of memory than this takes several sweeps; 0 for no limit
     joins_rows: bool = False  # whether rows that follow each other in memory may be swept as one
+    prefetches: bool = False  # whether to fetch the next plane while computing this one
     bypasses_cache: bool = False  # whether results go straight to memory
 
 
@@ -41,3 +44,16 @@ class Schedule:
     deep: Tiling  # for more
     solo_passes: int = 0  # up to this many, waking a thread costs more than it saves
     batch: int = 1  # passes between checks for Ctrl-C
+
+    def fits(self, group: Group) -> bool:
+        """Whether the group can run by it."""
+        shape, axes = self.shape, self.shape.axes
+        limits = [(shape.rows, 1, 4), (shape.streams, 0, WHOLE), (self.solo_passes, 0, WHOLE), (self.batch, 1, WHOLE)]
+        for tiling in (self.single, self.deep):
+            limits += [(tiling.columns, 1, MOST_COLUMNS if axes[1:] else 1), (tiling.workers, 1, MOST_THREADS)]
+            limits += [
+                (len(tiling.sizes), len(axes), len(axes)),
+                *((n, 1, WHOLE) for n in (tiling.depth, *tiling.sizes)),
+            ]
+        is_tileable = bool(axes) and list(axes) == [axis for axis in group.slants if axis in axes]
+        return is_tileable and all(isinstance(value, int) and low <= value <= high for value, low, high in limits)

@@ -12,6 +12,11 @@ from hotloop.stencils.program import COUNTERS, Buffer, Kind, Local, Statement, a
 Stream = tuple[Buffer, tuple[Expr, ...]]
 
 
+def values_of(statement: Statement) -> list[Expr]:
+    """What each of its sweeps computes."""
+    return [*(local.value for local in statement.locals), statement.value]
+
+
 def streams_of(value: Expr, order: list[int]) -> set[Stream]:
     """Accesses that differ only along the faster axes are one stream: the first brings in what the rest read."""
     return {
@@ -41,7 +46,7 @@ def split(statement: Statement, order: list[int], limit: int) -> Statement:
             is_leaf = node.op == "read"
             below[node] = streams_of(node, order) if is_leaf else set().union(*(below[arg] for arg in node.args))
         cuts = [node for node, streams in below.items() if 1 < len(streams) <= limit and node.op != "call"]
-        cuts = sorted(reversed(cuts), key=lambda node: abs(len(below[node]) - share))[:16]
+        cuts = sorted(cuts, key=lambda node: -abs(len(below[node]) - share))[:-17:-1]  # the nearest, largest first
         trials = [(_cut(statement, node), len(below[node])) for node in cuts]
         left = [len(streams_of(trial.value, order) | target) for trial, _ in trials]
         best = min(range(len(trials)), key=lambda i: max(left[i], trials[i][1]), default=None)

@@ -61,7 +61,7 @@ class GroupWriter:
     def __init__(self, group: Group, number: int, shape: Shape, memory: Memory, arithmetic: Arithmetic) -> None:
         self.group, self.name, self.shape = group, f"group{number}", shape
         self.memory, self.arithmetic = memory, arithmetic
-        self.sweeps = {stage: Sweep.of(stage, group.positions[stage], shape) for stage in group.stages}
+        self.sweeps = {stage: Sweep.of(stage, group.positions[stage], shape, arithmetic) for stage in group.stages}
         self.step = var("step") if group.loop is None else group.loop.counter
         self.updates = {node: self._update(node) for node in group.body if node not in self.sweeps}
         self.state = list(dict.fromkeys(target for update in self.updates.values() for target in update.targets))
@@ -176,7 +176,7 @@ class GroupWriter:
         ]
         for place in reversed(range(1, len(axes))):
             tile = [ir.For(firsts[place], *ranges[place], tile, launch.sizes[place])]
-        advancing = [
+        advancing: list[ir.Statement] = [
             *ir.when(~launch.is_free, self._waits(launch, slab, column, advance)),
             ir.Declare(firsts[0], launch.firsts[0] + advance * launch.sizes[0]),
             *tile,
@@ -186,7 +186,7 @@ class GroupWriter:
             select(launch.is_free, launch.advances * (slab + end) // launch.slabs, launch.advances * end)
             for end in (0, 1)
         ]
-        each_task = [
+        each_task: list[ir.Statement] = [
             ir.Intrinsic("claim", (launch.counters,), task),
             ir.If(task >= launch.slabs * launch.columns, [ir.Break()]),
             ir.Declare(slab, task // launch.columns),
@@ -197,12 +197,16 @@ class GroupWriter:
         if saved:
             each_task += [*restore, *self._replay(reached, start), ir.Assign((*saved, reached), (*self.state, start))]
         has_scratch = any(sweep.statement.locals for sweep in self.sweeps.values())
-        return [
+        body: list[ir.Statement] = [
             *[ir.Declare(SCRATCH, offset(SCRATCH_START, ir.WORKER * SCRATCH_PITCH))] * has_scratch,
             *[ir.Declare(reached, launch.done)] * bool(saved),
             *map(ir.Declare, saved, self.state),
             ir.While(TRUE, [*each_task, ir.For(advance, share[0], share[1], advancing)]),
         ]
+        if not self.arithmetic.is_fast:
+            return body
+        mode = var("float_mode")
+        return [ir.Intrinsic("flush_subnormals", (), mode), *body, ir.Intrinsic("set_float_mode", (mode,))]
 
     def _waits(self, launch: _Launch, slab: Expr, column: Expr, advance: Expr) -> list[ir.Statement]:
         """A tile follows its neighbour in the column before, and all that lies under it in the time tile before."""
@@ -219,7 +223,10 @@ class GroupWriter:
     def _pass(self, firsts: Sequence[Expr], stops: Sequence[Expr], age: Expr) -> list[ir.Statement]:
         block: list[ir.Statement] = []
         for node in self.group.body:
-            block += [self.updates[node]] if node in self.updates else self._stage(node, firsts, stops, age)  # type: ignore[arg-type]
+            if isinstance(node, Statement) and node in self.sweeps:
+                block += self._stage(node, firsts, stops, age)
+            else:
+                block.append(self.updates[node])
         return block
 
     def _stage(self, stage: Statement, firsts: Sequence[Expr], stops: Sequence[Expr], age: Expr) -> list[ir.Statement]:
@@ -227,7 +234,6 @@ class GroupWriter:
         position = self.group.positions[stage]
         lows, highs = [ZERO] * len(stage.extents), list(stage.extents)
         conditions = []
-        tiled = set()
         for axis, first, stop in zip(self.shape.axes, firsts, stops, strict=True):
             slant = self.group.slants[axis]
             start, step, counter = line_of(position[axis])
@@ -240,10 +246,7 @@ class GroupWriter:
             else:
                 low, high = (start - stop) // -step + 1, (start - first) // -step + 1
             lows[counter], highs[counter] = greatest(low, 0), least(high, highs[counter])
-            tiled.add(counter)
-        sweep = self.sweeps[stage]
-        is_row_whole = tiled.isdisjoint(sweep.order[-1:])
-        body = SweepWriter(sweep, self.memory, self.arithmetic, self.shape, is_row_whole).write()
+        body = SweepWriter(self.sweeps[stage], self.shape, self.memory, self.arithmetic.machine).write()
         name = f"{self.name}_{stage.buffer!r}_sweep{next(self._numbers)}"
         call = ir.outline(name, body, f"{basename(stage.place[0])}:{stage.place[1]}")
         bounds = [*map(ir.Declare, FIRSTS, lows), *map(ir.Declare, STOPS, highs)]

@@ -40,7 +40,8 @@ class Kernel:
 @cache
 def _runtime() -> Any:
     # An array's data pointer is the first field after the object header, in every NumPy 2.
-    source = f"#define OBJECT_HEADER {object.__basicsize__}\n" + Path(__file__).with_name("runtime.c").read_text()
+    source = f"#define OBJECT_HEADER {object.__basicsize__}\n"
+    source += "".join(Path(__file__).with_name(name).read_text() for name in ("runtime.c", "entry.c"))
     call = _load(source, ctypes.RTLD_GLOBAL).hotloop_call
     call.argtypes = (ctypes.c_void_p, ctypes.c_char_p, ctypes.py_object)
     call.restype = ctypes.c_longlong

@@ -13,11 +13,14 @@ _PRELUDE = """\
 typedef union { void *pointer; double real; idx integer; } word;
 void hotloop_parallel(void (*)(void *, idx), void *, idx), hotloop_wait(idx *, idx);
 _Bool hotloop_interrupted(void);
+idx hotloop_flush_subnormals(void);
+void hotloop_set_float_mode(idx);
 static inline idx hotloop_claim(idx *counter) { return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED); }
 static inline void hotloop_publish(idx *counter, idx value) { __atomic_store_n(counter, value, __ATOMIC_RELEASE); }
 static inline void hotloop_await(idx *counter, idx value) {
   if (__atomic_load_n(counter, __ATOMIC_ACQUIRE) < value) hotloop_wait(counter, value);
 }
+#define hotloop_prefetch(address) __builtin_prefetch(address, 0, 2)
 #ifdef __AVX__
 #define STORE_PAST_CACHE(place, value) __asm__("vmovntps %1, %0" : "=m"(place) : "v"(value))
 #define hotloop_fence() __asm__ volatile("sfence" ::: "memory")

@@ -1,17 +1,10 @@
-/* What CPU kernels need and the IR cannot say: a thread pool, and the way in from Python. */
+/* What CPU kernels need and the IR cannot say: a thread pool, and the floating-point mode. */
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <time.h>
 
 typedef long long idx;
-typedef union { void *pointer; double real; idx integer; } word;
-
-/* From Python's stable ABI, declared here so that users need no Python headers. */
-void *PyList_GetItem(void *, long), *PyEval_SaveThread(void), *PyErr_Occurred(void), PyEval_RestoreThread(void *);
-double PyFloat_AsDouble(void *);
-unsigned long long PyLong_AsUnsignedLongLongMask(void *);
-int PyErr_CheckSignals(void);
 
 #define READ(x) __atomic_load_n(&(x), __ATOMIC_SEQ_CST)
 #define WRITE(x, value) __atomic_store_n(&(x), value, __ATOMIC_SEQ_CST)
@@ -35,6 +28,25 @@ static void relax(idx turn) {
 
 void hotloop_wait(idx *counter, idx value) {
   for (idx turn = 0; __atomic_load_n(counter, __ATOMIC_ACQUIRE) < value; turn++) relax(turn);
+}
+
+void hotloop_set_float_mode(idx mode) {
+#if defined(__x86_64__)
+  __builtin_ia32_ldmxcsr(mode);
+#elif defined(__aarch64__)
+  __asm__ volatile("msr fpcr, %0" : : "r"(mode));
+#endif
+}
+
+idx hotloop_flush_subnormals(void) {
+  idx mode = 0;
+#if defined(__x86_64__)
+  hotloop_set_float_mode((mode = __builtin_ia32_stmxcsr()) | 0x8040);
+#elif defined(__aarch64__)
+  __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+  hotloop_set_float_mode(mode | 1 << 24);
+#endif
+  return mode;
 }
 
 static struct pool {
@@ -104,39 +116,4 @@ void hotloop_parallel(void (*work)(void *, idx), void *closure, idx workers) {
   WRITE(pool.seats, 0);
   for (idx turn = 0; READ(pool.busy); turn++) relax(turn);
   pthread_mutex_unlock(&pool.owner);
-}
-
-struct caller { void *python; double next_check; _Bool stopped; };
-static __thread struct caller *caller;
-
-/* Lets Python run its signal handlers now and then. One that raises stops the kernel. */
-_Bool hotloop_interrupted(void) {
-  struct caller *self = caller;
-  double now = seconds();
-  if (!self->next_check) self->next_check = now + 0.05;
-  if (!self->stopped && now > self->next_check) {
-    PyEval_RestoreThread(self->python);
-    self->stopped = PyErr_CheckSignals() != 0;
-    self->python = PyEval_SaveThread();
-    self->next_check = now + 0.05;
-  }
-  return self->stopped;
-}
-
-/* Unpacks a list of arrays ('p'), floats ('f') and integers ('i'), and runs a kernel on them without the GIL. */
-idx hotloop_call(idx (*kernel)(word *), const char *kinds, void *values) {
-  word words[__builtin_strlen(kinds) + 1];
-  for (long i = 0; kinds[i]; i++) {
-    void *value = PyList_GetItem(values, i);
-    if (kinds[i] == 'p') words[i].pointer = *(void **)((char *)value + OBJECT_HEADER);
-    if (kinds[i] == 'f') words[i].real = PyFloat_AsDouble(value);
-    if (kinds[i] == 'i') words[i].integer = PyLong_AsUnsignedLongLongMask(value);
-  }
-  if (PyErr_Occurred()) return 0;
-  struct caller self = {PyEval_SaveThread()}, *outer = caller;
-  caller = &self;
-  idx status = kernel(words);
-  caller = outer;
-  PyEval_RestoreThread(self.python);
-  return status;
 }

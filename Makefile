@@ -1,0 +1,25 @@
+PYTHON ?= python3
+
+.PHONY: demo test lint bench
+
+demo: .venv/.installed
+	.venv/bin/python examples/demo.py
+
+test: .venv/.installed
+	.venv/bin/python -m pytest -n auto $(ARGS)
+
+lint: .venv/.installed
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+bench: .venv-bench/.installed
+	.venv-bench/bin/python -m benchmarks.stencils $(ARGS)
+
+.venv/.installed: EXTRA = dev
+.venv-bench/.installed: EXTRA = bench
+.venv/.installed .venv-bench/.installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --editable '.[$(EXTRA)]'
+	touch $@

@@ -1,0 +1,77 @@
+"""The innermost loop: one row, in vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from hotloop.kernel import ir, lanes
+from hotloop.kernel.expr import Expr, cast, const, factor_of, least, offset, select, substitute, unequal, var, walk
+from hotloop.kernel.types import INDEX, Type
+
+_LARGEST_COPIED = 400  # nodes in a row's body, past which it is not copied to align the row
+_WORTH_SCATTERING = 50  # nodes, below which storing lane by lane costs more than vectors save
+_SHORTEST_BYPASS = 8 << 10  # bytes; the cache lines at a row's ends, written both ways, are very slow
+
+
+def element_number(place: Expr) -> Expr:
+    """A place's address, in elements."""
+    return Expr("cast", INDEX, (offset(*place.args),)) // place.type.size
+
+
+@dataclass(frozen=True)
+class Row:
+    """An assignment for `counter` from `first` to `stop`."""
+
+    assign: ir.Assign
+    counter: Expr
+    first: Expr
+    stop: Expr
+    guide: Expr  # the place that vectors are aligned with
+    rereads: bool  # whether a value reads its own target
+    bypasses_cache: bool = False
+    prefetches: Sequence[Expr] = ()
+
+    def scalar(self) -> list[ir.Statement]:
+        return [ir.For(self.counter, self.first, self.stop, [self.assign])]
+
+    def width(self, vector_bytes: int) -> int:
+        """The lanes to use."""
+        if abs(self._step) != 1 and len(walk(*self.assign.values)) < _WORTH_SCATTERING:
+            return 1
+        return vector_bytes // lanes.widest_lane(self.assign.targets + self.assign.values, self.counter)
+
+    @property
+    def _step(self) -> int:
+        return factor_of(self.guide.args[1], self.counter)
+
+    def vector(self, width: int) -> list[ir.Statement]:
+        """For a row of at least one vector. The vectors at its ends overlap the rest, so there is no scalar tail."""
+        counter, first, stop = self.counter, self.first, self.stop
+        begin, end = var("begin"), var("end")
+        tail = self._partial(Expr.__ge__, end, width)
+        if self._step != 1 or len(walk(*self.assign.values)) > _LARGEST_COPIED:
+            return [ir.For(end, first, stop, [ir.Declare(counter, least(end, stop - width)), tail], const(width))]
+
+        fetches = [ir.Intrinsic("prefetch", (offset(*place.args),)) for place in self.prefetches]
+        whole = lanes.vectorize(self.assign, counter, width)
+        middle: ir.Statement = ir.For(counter, begin, end, [*fetches, whole], const(width))
+        if self.bypasses_cache and len(whole.targets) == 1:
+            direct = ir.For(counter, begin, end, [*fetches, replace(whole, bypasses_cache=True)], const(width))
+            middle = ir.If(end - begin >= _SHORTEST_BYPASS // self.guide.type.size, [direct], [middle])
+        return [
+            ir.Declare(begin, first + -element_number(substitute(self.guide, {counter: first})) % width),
+            ir.Declare(end, stop - (stop - begin) % width),
+            ir.If(unequal(begin, first), [ir.Declare(counter, first), self._partial(Expr.__lt__, begin, width)]),
+            middle,
+            ir.If(unequal(end, stop), [ir.Declare(counter, stop - width), tail]),
+        ]
+
+    def _partial(self, is_own: Callable[[Expr, int], Expr], boundary: Expr, width: int) -> ir.Assign:
+        """A vector that overlaps another. Computing a lane twice is harmless, unless the value reads its target."""
+        assign = self.assign
+        if self.rereads:
+            is_kept = is_own(cast(self.counter - boundary, Type("i", assign.targets[0].type.bits)), 0)
+            pairs = zip(assign.values, assign.targets, strict=True)
+            assign = replace(assign, values=tuple(select(is_kept, new, old) for new, old in pairs))
+        return lanes.vectorize(assign, self.counter, width)
