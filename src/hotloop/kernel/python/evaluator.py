@@ -3,38 +3,27 @@
 from __future__ import annotations
 
 import ast
-import builtins
 import importlib
-import linecache
-import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from hotloop.errors import Error, UnsupportedError
+from hotloop.errors import UnsupportedError
 from hotloop.kernel.expr import Expr
 from hotloop.kernel.python.frames import Closure, Frame, defaults_of
 from hotloop.kernel.python.host import Host, Source
-from hotloop.kernel.python.outside import Helper, Method, Namespace, Outside
-from hotloop.kernel.python.source import FunctionNode, syntax_of
+from hotloop.kernel.python.messages import locate, refuse_name, refuse_syntax
+from hotloop.kernel.python.operators import COMPARE, UNARY, binary_operator
+from hotloop.kernel.python.outside import Helper, Namespace, Outside, Partial
+from hotloop.kernel.python.source import FunctionNode
 
-_ARITHMETIC = {"Mult": "mul", "Div": "truediv", "BitAnd": "and", "BitOr": "or", "BitXor": "xor", "MatMult": "matmul"}
-_UNARY: dict[type, Callable[[Any], Any]] = {ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert}
-_COMPARE: dict[type, Callable[[Any, Any], Any]] = {
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.In: lambda item, container: item in container,
-    ast.NotIn: lambda item, container: item not in container,
-}
-_READING_METHODS = ("items", "keys", "values", "get", "index", "count", "copy", "lower", "upper", "_replace")
+_READING_METHODS = ("items", "keys", "values", "get", "index", "count", "copy", "lower", "upper", "_replace", "format")
 _WRITING_METHODS = ("append", "extend", "insert", "update")
-_MOST_STATEMENTS = 100_000
+_IMPORTABLE = ("numpy", "math", "itertools")
+_MOST_STEPS = 50_000  # statements and items of comprehensions
+_LONGEST_WHILE = 128
 _DEEPEST_CALL = 40
 
 
@@ -70,7 +59,7 @@ class Evaluator(ABC):
         self.place = ("", 0)
         self.recording: object = None  # the innermost loop that is being recorded, not unrolled
         self._made_in: dict[int, tuple[Any, object]] = {}  # lists and dicts, and the loop that made each
-        self._statements = 0
+        self._steps = 0
 
     @abstractmethod
     def adopt(self, source: Source, name: str) -> Any:
@@ -93,16 +82,19 @@ class Evaluator(ABC):
         """Hears that a value has been given a name."""
 
     def call(self, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
-        if isinstance(function, Method):
-            return self.call(function.function, [function.instance, *arguments], keywords)
+        if isinstance(function, Namespace) and callable(function.source.sample):
+            function = self.outside.call_method(function)
+        if isinstance(function, Partial):
+            return self.call(function.function, [*function.arguments, *arguments], function.keywords | keywords)
         if isinstance(function, Helper):
-            function = self._closure_of(function.source)
+            function = self.outside.closure_of(function.source)
         if not isinstance(function, Closure):
             owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
             if isinstance(owner, list | dict | tuple | str) and name in _READING_METHODS + _WRITING_METHODS:
                 if name in _WRITING_METHODS:
                     self._check_change(owner)
-                return function(*arguments, **keywords)
+                result = function(*arguments, **keywords)
+                return self._made(result) if name == "copy" else result
             return self.call_library(function, arguments, keywords)
         if len(self.frames) >= _DEEPEST_CALL:
             raise UnsupportedError(f"Calls nest more than {_DEEPEST_CALL} deep. Write the recursion as a loop.")
@@ -120,43 +112,29 @@ class Evaluator(ABC):
             self.frames.pop()
             self.place = place
 
-    def _closure_of(self, source: Source) -> Closure:
-        host, function = self.host, source.sample
-        code = function.__code__
-
-        def outer(name: str) -> Any:
-            if name in code.co_freevars:
-                cell = host.item(host.attribute(source, "__closure__"), code.co_freevars.index(name))
-                return self.outside.adopt(host.attribute(cell, "cell_contents"), name)
-            if name in function.__globals__:
-                return self.outside.adopt(host.item(host.attribute(source, "__globals__"), name), name)
-            if not hasattr(builtins, name):
-                raise NameError(f"name '{name}' is not defined")
-            return getattr(builtins, name)
-
-        def default(name: str) -> Any:
-            positional = code.co_varnames[: code.co_argcount]
-            if name in positional:
-                found = host.item(host.attribute(source, "__defaults__"), positional.index(name) - len(positional))
-            else:
-                found = host.item(host.attribute(source, "__kwdefaults__"), name)
-            return self.outside.adopt(found, name)
-
-        return Closure(syntax_of(function), code.co_filename, outer, default)
-
     def run(self, block: Sequence[ast.stmt], frame: Frame) -> None:
         for node in block:
             self.place = (frame.filename, node.lineno)
             try:
-                self._statements += 1
-                if self._statements > _MOST_STATEMENTS:
-                    raise UnsupportedError(f"The function unrolls to more than {_MOST_STATEMENTS} statements.")
+                self._count_step()
                 self._statement(node, frame)
             except Jump:
                 raise
             except Exception as error:
-                _locate(error, frame.filename, node.lineno)
+                locate(error, frame.filename, node.lineno)
                 raise
+
+    def _count_step(self) -> None:
+        self._steps += 1
+        if self._steps > _MOST_STEPS:
+            raise UnsupportedError("The function unrolls too far. Write its long loops as `for i in range(n)`.")
+
+    def _passes(self, node: ast.While, frame: Frame) -> Iterator[None]:
+        for _ in range(_LONGEST_WHILE + 1):
+            if not self.evaluate(node.test, frame):
+                return
+            yield
+        raise UnsupportedError("A long `while` loop cannot be compiled. Work out its count, and use `for` and `range`.")
 
     def unroll(self, node: ast.For | ast.While, items: Iterable[Any], frame: Frame) -> None:
         for item in items:
@@ -174,7 +152,8 @@ class Evaluator(ABC):
     def _statement(self, node: ast.stmt, frame: Frame) -> None:
         match node:
             case ast.Assign(targets=targets, value=value):
-                result = self.evaluate(value, frame)
+                is_unpacked = all(isinstance(target, ast.Tuple | ast.List) for target in targets)
+                result = self._consumed(value, frame) if is_unpacked else self.evaluate(value, frame)
                 for target in targets:
                     self.bind(target, result, frame)
             case ast.AnnAssign(target=target, value=ast.expr() as value):
@@ -191,7 +170,7 @@ class Evaluator(ABC):
             case ast.For():
                 self.loop(node, self.evaluate(node.iter, frame), frame)
             case ast.While():
-                self.unroll(node, iter(lambda: bool(self.evaluate(node.test, frame)), False), frame)
+                self.unroll(node, self._passes(node, frame), frame)
             case ast.Return(value=returned):
                 raise Jump(node, None if returned is None else self.evaluate(returned, frame))
             case ast.Break() | ast.Continue():
@@ -206,23 +185,29 @@ class Evaluator(ABC):
             case ast.Delete(targets=targets) if all(isinstance(target, ast.Name) for target in targets):
                 for target in targets:
                     del frame.variables[ast.unparse(target)]
-            case ast.Import(names=[ast.alias(name="numpy" | "math" as name, asname=alias)]):
-                frame.variables[alias or name] = importlib.import_module(name)
+            case ast.Import(names=names) if all(alias.name in _IMPORTABLE for alias in names):
+                frame.variables |= {alias.asname or alias.name: importlib.import_module(alias.name) for alias in names}
+            case ast.ImportFrom(module=str() as module, names=names, level=0) if module in _IMPORTABLE:
+                for alias in names:
+                    found = self._attribute(importlib.import_module(module), alias.name)
+                    frame.variables[alias.asname or alias.name] = found
             case ast.With(items=[ast.withitem(context_expr=ast.Call(func=manager), optional_vars=None)]) if (
                 self.evaluate(manager, frame) is np.errstate
             ):
                 self.run(node.body, frame)  # kernels never warn
             case ast.Pass() | ast.AnnAssign():
                 pass
-            case ast.Global() | ast.Nonlocal():
-                raise UnsupportedError("Outer variables cannot be rebound. Return the new value instead.")
+            case ast.Global(names=names) if len(self.frames) == 1 and frame.own.isdisjoint(names):
+                pass
+            case ast.Nonlocal(names=names) if frame.own.isdisjoint(names):
+                pass
             case _:
-                raise UnsupportedError("This statement cannot be compiled. Move it outside the compiled function.")
+                raise refuse_syntax(node)
 
     def _updated(self, current: Any, node: ast.AugAssign, frame: Frame) -> Any:
         if isinstance(current, list | dict):
             self._check_change(current)
-        return _operator(node.op, "i")(current, self.evaluate(node.value, frame))
+        return binary_operator(node.op, "i")(current, self.evaluate(node.value, frame))
 
     def bind(self, target: ast.expr, value: Any, frame: Frame) -> None:
         match target:
@@ -278,12 +263,12 @@ class Evaluator(ABC):
                     node = node.left
                 result = self.evaluate(node, frame)
                 for link in reversed(chain):
-                    result = _operator(link.op)(result, self.evaluate(link.right, frame))
+                    result = binary_operator(link.op)(result, self.evaluate(link.right, frame))
                 return self._made(result) if isinstance(result, list) else result
             case ast.UnaryOp(op=ast.Not()):
                 return self.choose(self.evaluate(node.operand, frame), lambda: False, lambda: True)
             case ast.UnaryOp():
-                return _UNARY[type(node.op)](self.evaluate(node.operand, frame))
+                return UNARY[type(node.op)](self.evaluate(node.operand, frame))
             case ast.BoolOp(op=op, values=[first, *rest]):
                 left = self.evaluate(first, frame)
                 if not rest:
@@ -297,7 +282,9 @@ class Evaluator(ABC):
                     self.evaluate(test, frame), lambda: self.evaluate(body, frame), lambda: self.evaluate(orelse, frame)
                 )
             case ast.Subscript():
-                return self.evaluate(node.value, frame)[self.evaluate(node.slice, frame)]
+                container, key = self.evaluate(node.value, frame), self.evaluate(node.slice, frame)
+                is_copy = isinstance(container, list) and isinstance(key, slice)
+                return self._made(container[key]) if is_copy else container[key]
             case ast.Slice():
                 parts = (node.lower, node.upper, node.step)
                 return slice(*(None if part is None else self.evaluate(part, frame) for part in parts))
@@ -305,7 +292,7 @@ class Evaluator(ABC):
                 return self._attribute(self.evaluate(node.value, frame), node.attr)
             case ast.Call():
                 function = self.evaluate(node.func, frame)
-                arguments = self._items(node.args, frame)
+                arguments = self._items(node.args, frame, are_consumed=not isinstance(function, Helper | Closure))
                 keys = [None if keyword.arg is None else ast.Constant(keyword.arg) for keyword in node.keywords]
                 result = self.call(function, arguments, self._mapping(keys, [k.value for k in node.keywords], frame))
                 return self._made(result) if function is list or function is dict else result
@@ -315,42 +302,59 @@ class Evaluator(ABC):
                 return self._made(self._items(node.elts, frame))
             case ast.Dict():
                 return self._made(self._mapping(node.keys, node.values, frame))
-            case ast.ListComp() | ast.GeneratorExp():
-                scopes = self._scopes(node.generators, Frame(frame.function, frame.filename, frame.lookup))
-                return self._made([self.evaluate(node.elt, scope) for scope in scopes])
+            case ast.Set():
+                return frozenset(self._items(node.elts, frame))
+            case ast.ListComp():
+                return self._consumed(node, frame)
+            case ast.DictComp(key=key, value=value):
+                return self._made({self.evaluate(key, s): self.evaluate(value, s) for s in self._scopes(node, frame)})
             case ast.Lambda():
                 return self._define(node, frame)
             case ast.JoinedStr():
                 return "".join(str(self.evaluate(part, frame)) for part in node.values)
-            case ast.FormattedValue(value=inner, format_spec=style):
-                return format(self.evaluate(inner, frame), "" if style is None else self.evaluate(style, frame))
-        raise UnsupportedError(f"`{ast.unparse(node)}` cannot be compiled. Compute it outside, and pass it in.")
+            case ast.FormattedValue(value=inner, conversion=conversion, format_spec=style):
+                shown = self.evaluate(inner, frame)
+                shown = shown if conversion < 0 else f"{{!{chr(conversion)}}}".format(shown)
+                return format(shown, "" if style is None else self.evaluate(style, frame))
+        raise refuse_syntax(node)
+
+    def _consumed(self, node: ast.expr, frame: Frame) -> Any:
+        """A value that is used up at once, so that a list can stand for a generator."""
+        if isinstance(node, ast.ListComp | ast.GeneratorExp):
+            return self._made([self.evaluate(node.elt, scope) for scope in self._scopes(node, frame)])
+        return self.evaluate(node, frame)
 
     def _compare(self, left: Any, ops: Sequence[ast.cmpop], others: Sequence[ast.expr], frame: Frame) -> Any:
         right = self.evaluate(others[0], frame)
         if isinstance(ops[0], ast.Is | ast.IsNot):
-            if isinstance(left, Recorded) and isinstance(right, Recorded):
-                raise UnsupportedError("Arrays and numbers cannot be compared with `is`. Pass a flag instead.")
-            result = (left is right) == isinstance(ops[0], ast.Is)
+            result = self._is_same(left, right) == isinstance(ops[0], ast.Is)
         else:
-            result = _COMPARE[type(ops[0])](left, right)
+            result = COMPARE[type(ops[0])](left, right)
         if len(ops) == 1:
             return result
         return self.choose(result, lambda: self._compare(right, ops[1:], others[1:], frame), lambda: result)
 
-    def _attribute(self, owner: Any, name: str) -> Any:
-        if isinstance(owner, Namespace):
-            return self.outside.adopt(self.host.attribute(owner.source, name), name)
-        if isinstance(owner, type) and owner.__module__.partition(".")[0] not in ("builtins", "numpy"):
-            return self.outside.adopt(self.host.attribute(Source(owner), name), name)
-        if isinstance(owner, Recorded) and name not in owner.ATTRIBUTES:
-            raise UnsupportedError(f"`.{name}` cannot be compiled. Use it outside the compiled function.")
-        return getattr(owner, name)
+    def _is_same(self, left: Any, right: Any) -> bool:
+        for one, other in ((left, right), (right, left)):
+            if isinstance(one, Recorded) and isinstance(other, Recorded | int | float | np.generic):
+                raise UnsupportedError("Arrays and numbers cannot be compared with `is`. Use `==`, or pass a flag.")
+        return self.outside.is_same(left, right)
 
-    def _items(self, nodes: Sequence[ast.expr], frame: Frame) -> list[Any]:
+    def _attribute(self, owner: Any, name: str) -> Any:
+        if isinstance(owner, Recorded):
+            if name not in owner.ATTRIBUTES:
+                raise refuse_name(f"`.{name}`", name)
+            return getattr(owner, name)
+        getter = self.outside.getter(owner, name)
+        return self.call(getter, [owner], {}) if getter else self.outside.attribute(owner, name)
+
+    def _items(self, nodes: Sequence[ast.expr], frame: Frame, *, are_consumed: bool = False) -> list[Any]:
         items: list[Any] = []
         for node in nodes:
-            items += self.evaluate(node.value, frame) if isinstance(node, ast.Starred) else [self.evaluate(node, frame)]
+            if isinstance(node, ast.Starred):
+                items += self._consumed(node.value, frame)
+            else:
+                items.append(self._consumed(node, frame) if are_consumed else self.evaluate(node, frame))
         return items
 
     def _mapping(self, keys: Sequence[ast.expr | None], values: Sequence[ast.expr], frame: Frame) -> dict[Any, Any]:
@@ -362,33 +366,18 @@ class Evaluator(ABC):
                 mapping.update({self.evaluate(key, frame): self.evaluate(value, frame)})
         return mapping
 
-    def _scopes(self, generators: Sequence[ast.comprehension], scope: Frame) -> Iterator[Frame]:
-        if not generators:
-            yield scope
-            return
-        for item in self.evaluate(generators[0].iter, scope):
-            self.bind(generators[0].target, item, scope)
-            if all(self.evaluate(test, scope) for test in generators[0].ifs):
-                yield from self._scopes(generators[1:], scope)
+    def _scopes(self, node: ast.ListComp | ast.GeneratorExp | ast.DictComp, frame: Frame) -> Iterator[Frame]:
+        scope = Frame(frame.function, frame.filename, frame.lookup)
+
+        def passes(generator: ast.comprehension, *inner: ast.comprehension) -> Iterator[Frame]:
+            for item in self.evaluate(generator.iter, scope):
+                self._count_step()
+                self.bind(generator.target, item, scope)
+                if all(self.evaluate(test, scope) for test in generator.ifs):
+                    yield from passes(*inner) if inner else [scope]
+
+        return passes(*node.generators)
 
     def _define(self, node: FunctionNode, frame: Frame) -> Closure:
         defaults = {name: self.evaluate(default, frame) for name, default in defaults_of(node.args).items()}
         return Closure(node, frame.filename, frame.lookup, defaults.__getitem__, (frame.variables, defaults))
-
-
-def _operator(op: ast.operator, prefix: str = "") -> Any:
-    name = type(op).__name__
-    return getattr(operator, f"__{prefix}{_ARITHMETIC.get(name, name.lower())}__")
-
-
-def _locate(error: Exception, filename: str, line: int) -> None:
-    """Adds the innermost line of the user's that an error came from."""
-    if getattr(error, "_is_located", False):
-        return
-    error._is_located = True  # type: ignore[attr-defined]
-    where = f"{filename}:{line}"
-    text = linecache.getline(filename, line).strip()
-    if isinstance(error, Error):
-        error.args = (f"{where}: {error}\n    {text}",)
-    else:
-        error.add_note(f"{where}: {text}")

@@ -43,19 +43,25 @@ class Closure:
     node: FunctionNode
     filename: str
     outer: Callable[[str], Any]
-    default: Callable[[str], Any]
+    default: Callable[[str], Any]  # raises LookupError if there is none
     captured: tuple[dict[str, Any], ...] = ()  # the values that it keeps alive
 
     def frame(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Frame:
         parameters = _parameters(self.node.args)
-        variables = dict(inspect.Signature(parameters).bind(*arguments, **keywords).arguments)
+        variables = dict(inspect.Signature(parameters).bind_partial(*arguments, **keywords).arguments)
         for parameter in parameters:
             if parameter.name not in variables:
-                empty: dict[Any, Any] = {parameter.VAR_POSITIONAL: (), parameter.VAR_KEYWORD: {}}
-                is_plain = parameter.kind not in empty
-                variables[parameter.name] = self.default(parameter.name) if is_plain else empty[parameter.kind]
+                variables[parameter.name] = self._left_out(parameter)
         body = self.node.body if isinstance(self.node, ast.FunctionDef) else []
         return Frame(self.node, self.filename, self.outer, set().union(*map(liveness.assigned, body)), variables)
+
+    def _left_out(self, parameter: inspect.Parameter) -> Any:
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            return () if parameter.kind is parameter.VAR_POSITIONAL else {}
+        try:
+            return self.default(parameter.name)
+        except LookupError:
+            raise TypeError(f"missing a required argument: '{parameter.name}'") from None
 
 
 def defaults_of(arguments: ast.arguments) -> dict[str, ast.expr]:
@@ -69,7 +75,6 @@ def defaults_of(arguments: ast.arguments) -> dict[str, ast.expr]:
 
 def _parameters(arguments: ast.arguments) -> list[inspect.Parameter]:
     Parameter = inspect.Parameter
-    defaults = defaults_of(arguments)
     kinds: list[tuple[Any, Sequence[ast.arg | None]]] = [
         (Parameter.POSITIONAL_ONLY, arguments.posonlyargs),
         (Parameter.POSITIONAL_OR_KEYWORD, arguments.args),
@@ -77,9 +82,4 @@ def _parameters(arguments: ast.arguments) -> list[inspect.Parameter]:
         (Parameter.KEYWORD_ONLY, arguments.kwonlyargs),
         (Parameter.VAR_KEYWORD, [arguments.kwarg]),
     ]
-    return [
-        Parameter(argument.arg, kind, default=defaults.get(argument.arg, Parameter.empty))
-        for kind, group in kinds
-        for argument in group
-        if argument is not None
-    ]
+    return [Parameter(argument.arg, kind) for kind, group in kinds for argument in group if argument is not None]

@@ -29,7 +29,7 @@ class Host:
 
     def apply(self, function: Callable[..., Any], *operands: Source, key: Hashable = None) -> Source:
         """Calls a pure function. `key` stands for one that is made anew each time."""
-        identity = (key or function, operands)
+        identity = (function if key is None else key, operands)
         if identity not in self.derived:
             self.derived[identity] = Source(function(*(operand.sample for operand in operands)), function, operands)
         return self.derived[identity]
@@ -63,7 +63,8 @@ class Replay:
             if source in needed:
                 needed.update(source.operands)
         derived = [source for source in derived if source in needed]
-        for source in (*wanted, *(operand for source in derived for operand in source.operands)):
+        operands = [operand for source in derived for operand in source.operands]
+        for source in (*wanted, *operands):
             if source.function is None and source not in host.arguments:
                 constants[source] = None
         self.sources = [*host.arguments, *constants, *derived]

@@ -14,26 +14,36 @@ def _names(node: ast.AST, context: type[ast.expr_context]) -> set[str]:
 
 def assigned(node: ast.AST) -> set[str]:
     """The names that a statement may bind in its own scope."""
-    match node:
-        case ast.Name(id=name, ctx=ast.Store() | ast.Del()) | ast.FunctionDef(name=name):
-            return {name}
-        case ast.alias(name=name, asname=alias):
-            return {alias or name.partition(".")[0]}
-        case ast.Lambda() | ast.comprehension():
-            return set()
-    return set().union(*map(assigned, ast.iter_child_nodes(node)))
+    names: set[str] = set()
+    pending = [node]  # not recursive, because a long sum nests deeper than Python's stack
+    while pending:
+        match part := pending.pop():
+            case ast.Name(id=name, ctx=ast.Store() | ast.Del()) | ast.FunctionDef(name=name):
+                names.add(name)
+            case ast.alias(name=name, asname=alias):
+                names.add(alias or name.partition(".")[0])
+            case ast.Lambda() | ast.comprehension():
+                pass
+            case _:
+                pending += ast.iter_child_nodes(part)
+    return names
 
 
 def read(node: ast.AST) -> set[str]:
     """The names from outside that a statement may read, or more."""
-    if isinstance(node, FunctionNode):
-        own = {argument.arg for argument in ast.walk(node.args) if isinstance(argument, ast.arg)}
-        own |= set().union(*map(assigned, node.body)) if isinstance(node, ast.FunctionDef) else set()
-        return (_names(node, ast.Load) - own) | _names(node.args, ast.Load)
-    if isinstance(node, ast.Name):
-        return {node.id} if isinstance(node.ctx, ast.Load) else set()
-    updated = {node.target.id} if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name) else set()
-    return updated.union(*map(read, ast.iter_child_nodes(node)))
+    names: set[str] = set()
+    pending = [node]
+    while pending:
+        match part := pending.pop():
+            case ast.FunctionDef() | ast.Lambda():
+                own = {argument.arg for argument in ast.walk(part.args) if isinstance(argument, ast.arg)}
+                own |= set().union(*map(assigned, part.body)) if isinstance(part, ast.FunctionDef) else set()
+                names |= (_names(part, ast.Load) - own) | _names(part.args, ast.Load)
+                continue
+            case ast.Name(id=name, ctx=ast.Load() | ast.Del()) | ast.AugAssign(target=ast.Name(id=name)):
+                names.add(name)
+        pending += ast.iter_child_nodes(part)
+    return names
 
 
 def live_at_loops(function: ast.FunctionDef) -> dict[ast.For, set[str]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import linecache
 import os
 import time
@@ -14,11 +15,24 @@ from hotloop.errors import UnsupportedError
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 
-_IMPORTED_AT = time.time()
+
+def _start_of_process() -> float:
+    """No module was imported before it. Where the system does not tell, Hotloop's own import stands in."""
+    try:
+        with open("/proc/self/stat") as status:
+            ticks = int(status.read().rpartition(")")[2].split()[19])
+        return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")
+    except (OSError, AttributeError, IndexError, ValueError):
+        return time.time()
+
+
+_STARTED_AT = _start_of_process()
 
 
 def syntax_of(function: FunctionType) -> FunctionNode:
     code = function.__code__
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise UnsupportedError(f"{code.co_name} is asynchronous. Compile a plain function, and call it from there.")
     linecache.checkcache(code.co_filename)
     text = "".join(linecache.getlines(code.co_filename, function.__globals__))
     node = _find(text, code)
@@ -58,7 +72,8 @@ def _holds(node: ast.expr, place: tuple[int, int]) -> bool:
 
 
 def _may_have_changed(path: str) -> bool:
-    return os.path.exists(path) and os.path.getmtime(path) > _IMPORTED_AT
+    # A copy can keep an old time of modification, but not an old time of change.
+    return os.path.exists(path) and max(os.path.getmtime(path), os.path.getctime(path)) > _STARTED_AT
 
 
 def _still_defines(text: str, code: CodeType) -> bool:

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from hotloop.errors import CastingError, InputError, UnsupportedError
-from hotloop.kernel.expr import ONE, ZERO, Expr, cast, const, substitute, unequal, variables
+from hotloop.kernel.expr import ONE, ZERO, Expr, cast, const, substitute, terms, unequal, variables, walk
 from hotloop.kernel.python.host import Source
+from hotloop.kernel.python.messages import refuse_name
 from hotloop.kernel.types import BOOL, INDEX, Type
 from hotloop.kernel.ufuncs import UFUNCS, is_special_exponent
 from hotloop.stencils.program import COUNTERS
 from hotloop.stencils.reader.given import check_writable
 from hotloop.stencils.reader.indexing import element_of
-from hotloop.stencils.reader.values import COMPARISONS, Operations, Scalar, View, is_number, kind_of, type_of
+from hotloop.stencils.reader.values import COMPARISONS, Operations, Scalar, View, check_operand, kind_of, type_of
 
 _PYTHON_KINDS = {"b": bool, "i": int, "f": float}
 _ON_INDICES = (np.add, np.subtract, np.multiply, np.negative, np.floor_divide, np.remainder, *COMPARISONS.values())
@@ -27,8 +28,7 @@ def operate(
 ) -> Any:
     """`function(*operands)`, where `function` is the ufunc, or a Python operator or function that does the same."""
     for operand in operands:
-        if not isinstance(operand, View) and not is_number(operand):
-            raise UnsupportedError(f"Arithmetic on a {type(operand).__name__} cannot be compiled. Pass a NumPy array.")
+        check_operand(operand)
     if out is None and not any(isinstance(operand, View) for operand in operands):
         return _on_numbers(operations, function, ufunc, operands)
     if function is operator.pow and kind_of(operands[1]) is int and _exponent(operations, operands[1]) == 2:
@@ -71,6 +71,8 @@ def _on_numbers(operations: Operations, function: Callable[..., Any], ufunc: np.
     else:
         if is_python and not ufunc.__name__.startswith("bitwise"):
             operands = [convert(operations, x, int) if kind_of(x) is bool else x for x in operands]
+        if is_python and ufunc is np.power and float not in kinds and operands[1] < 0:
+            operands = [convert(operations, x, float) for x in operands]
         result = _apply(operations, ufunc, operands)
     if is_python:
         result.kind = _PYTHON_KINDS[result.dtype.kind]
@@ -84,14 +86,16 @@ def convert(operations: Operations, number: Any, kind: type) -> Any:
         return kind(number)
     if number.kind is kind:
         return number
-    if kind is not int or number.expr.type != INDEX:
-        if (result := on_host(operations, kind, [number])) is not None:
-            return result
+    is_index = kind is int and number.expr.type == INDEX
+    if not is_index and (result := on_host(operations, kind, [number])) is not None:
+        return result
     return Scalar(operations, value_of(operations, number, INDEX if kind is int else type_of(kind)), kind)
 
 
 def promoted(operands: Sequence[Any]) -> np.dtype[Any]:
     """The common dtype, in which Python's numbers take the precision of the rest."""
+    for operand in operands:
+        check_operand(operand)
     return np.result_type(*(x.dtype if isinstance(x, View) else kind_of(x)(0) for x in operands))
 
 
@@ -99,13 +103,23 @@ def value_of(operations: Operations, operand: Any, type: Type, extents: Sequence
     """An operand's element at the counters of `extents`, converted."""
     if isinstance(operand, View):
         return cast(_broadcast(operand, extents), type)
-    if not is_number(operand):
-        raise UnsupportedError(f"A {kind_of(operand).__name__} cannot be used as an array here. Pass a NumPy array.")
+    check_operand(operand)
+    if type.kind == "f" and kind_of(operand) is int and _may_overflow(operand):
+        operand = convert(operations, operand, float)
     if kind_of(operand) is int and type.kind in "iu" and not _fits(operations, operand, type):
         raise CastingError(f"The Python integer {operand} is out of bounds for {type.dtype}.")
     if isinstance(operand, Scalar):
         return cast(operand.expr, type)
     return const(operand, type)
+
+
+def _may_overflow(number: Any) -> bool:
+    """Whether it is a product that Python, whose integers have no limit, had better work out."""
+    if not isinstance(number, Scalar) or number.source is None:
+        return False
+    return any(
+        node.op == "mul" or max(map(abs, terms(node)[0].values()), default=0) > 2**16 for node in walk(number.expr)
+    )
 
 
 def _fits(operations: Operations, number: Any, type: Type) -> bool:
@@ -198,12 +212,14 @@ def _loop_types(operations: Operations, ufunc: np.ufunc, operands: list[Any]) ->
         dtypes = ufunc.resolve_dtypes((*(kind if kind in (int, float) else np.dtype(kind) for kind in kinds), None))
     except TypeError as error:
         raise CastingError(str(error)) from None
+    if np.float16 in dtypes:
+        raise UnsupportedError(f"np.{ufunc.__name__} would give float16 here. Convert with .astype(np.float32) first.")
     return [type_of(dtype.type) for dtype in dtypes[:-1]]
 
 
 def _apply(operations: Operations, ufunc: np.ufunc, operands: list[Any], out: View | None = None) -> Any:
     if ufunc.__name__ not in UFUNCS:
-        raise UnsupportedError(f"np.{ufunc.__name__} cannot be compiled. Compute it outside, and pass the result in.")
+        raise refuse_name(f"np.{ufunc.__name__}", ufunc.__name__)
     types = _loop_types(operations, ufunc, operands)
     extents = common_extents(operands) if out is None else out.extents
     if any(isinstance(operand, View) and operand.ndim > len(extents) for operand in operands):

@@ -57,6 +57,8 @@ def _share_elements(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> bool:
 
 def adopt_number(operations: Operations, source: Source, name: str) -> Scalar:
     kind = type(source.sample)
+    if kind not in (bool, int, float, complex) and not issubclass(kind, np.generic):
+        raise UnsupportedError(f"{name} is a {kind.__name__}, not a plain number. Pass float({name}) or int({name}).")
     type_ = type_of(kind)
     if type_.kind in "iu" and kind is not np.uint64:
         type_ = INDEX

@@ -15,12 +15,25 @@ import numpy as np
 
 from hotloop.errors import InputError, UnsupportedError
 from hotloop.kernel.expr import Expr, greatest, least, select, substitute
+from hotloop.kernel.python.frames import Closure
+from hotloop.kernel.python.messages import refuse_name
+from hotloop.kernel.python.outside import Helper, Namespace, Partial
 from hotloop.kernel.types import BOOL, INDEX
 from hotloop.stencils.program import COUNTERS, MOST_AXES
 from hotloop.stencils.reader import arithmetic
 from hotloop.stencils.reader.arithmetic import common_extents, new_array, numpy_order, value_of
 from hotloop.stencils.reader.indexing import element_of
-from hotloop.stencils.reader.values import Operations, Scalar, Value, View, index_of, is_number, kind_of, type_of
+from hotloop.stencils.reader.values import (
+    Operations,
+    Scalar,
+    Value,
+    View,
+    check_operand,
+    index_of,
+    is_number,
+    kind_of,
+    type_of,
+)
 
 _LONGEST_RANGE = 4096  # where it is used as a list
 
@@ -39,6 +52,20 @@ class Range:
             raise UnsupportedError("Such a long range can be used only directly in a `for` statement.")
         return iter(numbers)
 
+    def __getitem__(self, key: Any) -> Any:
+        return tuple(self)[key]
+
+
+@dataclass(frozen=True)
+class Lazy:
+    """A `zip` or the like over arrays. Each element is read when its turn comes, since the loop may write to it."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+    def __iter__(self) -> Any:
+        return self.function(*self.arguments)
+
 
 def _range(operations: Operations, *limits: Any) -> Range:
     start, stop, step = (0, *limits, 1) if len(limits) == 1 else (*limits, 1)[:3]
@@ -48,6 +75,8 @@ def _range(operations: Operations, *limits: Any) -> Range:
 
 
 def _reversed(operations: Operations, items: Any) -> Any:
+    if isinstance(items, View):
+        return items[::-1]
     if not isinstance(items, Range):
         return tuple(items)[::-1]
     last = items.start + (items.stop - items.start - (1 if items.step > 0 else -1)) // items.step * items.step
@@ -70,7 +99,25 @@ def _itself(value: Any) -> Any:
 
 
 def _isinstance(operations: Operations, value: Any, kinds: Any) -> bool:
+    if isinstance(value, Helper | Namespace):
+        return isinstance(value.source.sample, kinds)
     return issubclass(np.ndarray if isinstance(value, View) else kind_of(value), kinds)
+
+
+def _callable(operations: Operations, value: Any) -> bool:
+    if isinstance(value, Namespace):
+        return callable(value.source.sample)
+    return isinstance(value, Helper | Closure | Partial) or callable(value)
+
+
+def _shape(operations: Operations, a: Any) -> tuple[Any, ...]:
+    check_operand(a)
+    return a.shape if isinstance(a, View) else ()
+
+
+def _size(operations: Operations, a: Any, axis: Any = None) -> Any:
+    shape = _shape(operations, a)
+    return math.prod(shape) if axis is None else shape[axis]
 
 
 def _extents(operations: Operations, shape: Any) -> tuple[Expr, ...]:
@@ -81,6 +128,8 @@ def _extents(operations: Operations, shape: Any) -> tuple[Expr, ...]:
 
 
 def _order(letter: str | None, like: Any, rank: int) -> Sequence[int]:
+    if letter not in ("C", "F", "K", None):
+        raise UnsupportedError(f"order={letter!r} cannot be compiled. Use 'C', 'F' or 'K'.")
     return {"C": range(rank), "F": range(rank)[::-1]}.get(letter or "K") or numpy_order([like], rank)
 
 
@@ -121,9 +170,10 @@ def _constant_like(value: Any) -> Callable[..., View]:
 def _array(operations: Operations, object: Any, dtype: Any = None, *, copy: Any = True, order: str = "K") -> View:
     if not isinstance(object, View):
         return _made_on_host(np.array, operations, object, dtype=dtype, order=order)
-    is_same = dtype is None or np.dtype(dtype) == object.dtype
-    if is_same and not copy and tuple(_order(order, object, object.ndim)) == numpy_order([object], object.ndim):
-        return object
+    if not copy and (dtype is None or np.dtype(dtype) == object.dtype):
+        if order in ("K", None):
+            return object
+        raise UnsupportedError("Whether this copies depends on the array's layout. Leave out `order`, or use .copy().")
     return _full_like(operations, object, object, dtype, order)
 
 
@@ -143,8 +193,16 @@ def _made_on_host(function: Callable[..., Any], operations: Operations, *argumen
                 )
             numbers.append(value)
             return operator.itemgetter(len(numbers))
+        if isinstance(value, Range):
+            return template(tuple(value))
+        if isinstance(value, Helper | Namespace):
+            value.refuse()
+        if isinstance(value, Lazy):
+            check_operand(value)
         return lambda values: value
 
+    if keywords.get("retstep"):
+        raise UnsupportedError("np.linspace cannot be compiled with `retstep`. Work out the step by itself.")
     positional, named = template(arguments), {name: template(value) for name, value in keywords.items()}
 
     def make(*values: Any) -> Any:
@@ -161,13 +219,50 @@ def _where(operations: Operations, condition: Any, x: Any, y: Any) -> View:
     return new_array(operations, value, extents, numpy_order(operands, len(extents)))
 
 
-def _clip(operations: Operations, a: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
-    for ufunc, limit in ((np.maximum, min), (np.minimum, max)):
+def _clip(
+    operations: Operations,
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+) -> Any:
+    low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
+    if (own := arithmetic.promoted([a])).kind in "iu":  # NumPy drops a Python integer that could clip nothing
+        low = None if kind_of(low) is int and low <= np.iinfo(own).min else low
+        high = None if kind_of(high) is int and high >= np.iinfo(own).max else high
+    a = a if isinstance(a, View) else arithmetic.convert(operations, a, own.type)
+    if (common := arithmetic.promoted([x for x in (a, low, high) if x is not None])) != own:
+        a = a.astype(common)
+    for ufunc, limit in ((np.maximum, low), (np.minimum, high)):
         a = a if limit is None else arithmetic.operate(operations, ufunc, ufunc, [limit, a])
-    return a if out is None else arithmetic.operate(operations, np.positive, np.positive, [a], out)
+    if out is None and not (low is None and high is None):
+        return a
+    return arithmetic.operate(operations, np.positive, np.positive, [a], out)
+
+
+def _swapaxes(operations: Operations, a: View, axis1: Any, axis2: Any) -> View:
+    axes = list(range(a.ndim))
+    axes[axis1], axes[axis2] = axes[axis2], axes[axis1]
+    return _transpose(operations, a, axes)
+
+
+def _moveaxis(operations: Operations, a: View, source: Any, destination: Any) -> View:
+    marked = np.empty(range(a.ndim))  # each axis is as long as its number
+    return _transpose(operations, a, np.moveaxis(marked, source, destination).shape)
+
+
+def _flip(operations: Operations, m: View, axis: Any = None) -> Any:
+    every = range(m.ndim)
+    axes = every if axis is None else [every[one] for one in (axis if isinstance(axis, tuple | list) else [axis])]
+    return m[tuple(slice(None, None, -1 if one in axes else 1) for one in every)]
 
 
 def _transpose(operations: Operations, a: View, axes: Any = None) -> View:
+    if not isinstance(a, View):
+        raise UnsupportedError("Only an array can be transposed. Use np.array to make one.")
     order = list(range(a.ndim))[::-1] if axes is None else [range(a.ndim)[axis] for axis in axes]
     if sorted(order) != list(range(a.ndim)):
         raise InputError(f"The axes {tuple(order)} do not match an array of {a.ndim} axes.")
@@ -179,8 +274,20 @@ def _result_type(operations: Operations, *items: Any) -> Any:
     return np.result_type(*(x.dtype if isinstance(x, View) else kind_of(x)(0) if is_number(x) else x for x in items))
 
 
-def _eager(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda operations, *arguments, **keywords: tuple(function(*arguments, **keywords))
+def _combined(function: Callable[..., Any], operations: Operations, *arguments: Any, **keywords: Any) -> Any:
+    if function is not itertools.product and any(isinstance(argument, View | Lazy) for argument in arguments):
+        return Lazy(partial(function, **keywords), arguments)
+    items = tuple(itertools.islice(function(*arguments, **keywords), _LONGEST_RANGE + 1))
+    if len(items) > _LONGEST_RANGE:
+        raise UnsupportedError(f"{function.__name__}() gives too many items. Write nested `for i in range(n)` loops.")
+    return items
+
+
+def _length(operations: Operations, items: Any) -> Any:
+    if isinstance(items, Range):
+        span = items.stop - items.start if items.step > 0 else items.start - items.stop
+        return _extreme(operator.gt, operations, 0, (span + abs(items.step) - 1) // abs(items.step))
+    return items.shape[0] if isinstance(items, View) else len(items)
 
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
@@ -189,8 +296,9 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     min: partial(_extreme, operator.lt),
     max: partial(_extreme, operator.gt),
     isinstance: _isinstance,
-    len: lambda operations, a: a.shape[0] if isinstance(a, View) else len(tuple(a)),
-    **{function: _eager(function) for function in (zip, enumerate, itertools.product)},
+    callable: _callable,
+    len: _length,
+    **{function: partial(_combined, function) for function in (zip, enumerate, itertools.product)},
     np.full: _full,
     np.full_like: _full_like,
     np.empty: _constant_array(None),
@@ -208,25 +316,49 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.where: _where,
     np.clip: _clip,
     np.transpose: _transpose,
-    np.shape: lambda operations, a: a.shape,
-    np.ndim: lambda operations, a: getattr(a, "ndim", 0),
-    np.size: lambda operations, a, axis=None: a.size if axis is None else a.shape[axis],
+    np.swapaxes: _swapaxes,
+    np.moveaxis: _moveaxis,
+    np.flip: _flip,
+    np.shape: _shape,
+    np.ndim: lambda operations, a: len(_shape(operations, a)),
+    np.size: _size,
+    np.isscalar: lambda operations, a: is_number(a) or isinstance(a, str),
     np.result_type: _result_type,
 }
-_AS_THEY_ARE = {tuple, list, dict, slice, sum, any, all, abs, math.prod, np.dtype, np.finfo, np.iinfo, str}
+_AS_THEY_ARE = {
+    tuple,
+    list,
+    dict,
+    slice,
+    sum,
+    any,
+    all,
+    abs,
+    math.prod,
+    np.dtype,
+    np.finfo,
+    np.iinfo,
+    np.issubdtype,
+    str,
+}
 _MATH_UFUNCS = {"pow": "power", **{f"a{name[3:]}": name for name in dir(np) if name.startswith("arc")}}
 
 
 def call_library(operations: Operations, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
     name = getattr(function, "__name__", type(function).__name__)
-    is_constant = not any(isinstance(value, Value | list | tuple) for value in (*arguments, *keywords.values()))
-    if function in _FUNCTIONS:
+    is_constant = all(isinstance(x, int | float | str | np.generic) for x in (*arguments, *keywords.values()))
+    if isinstance(function, Namespace):
+        function.refuse()
+    if function in _FUNCTIONS or isinstance(getattr(function, "__self__", None), Value):
+        ours = partial(_FUNCTIONS[function], operations) if function in _FUNCTIONS else function
         try:
-            inspect.signature(_FUNCTIONS[function]).bind(operations, *arguments, **keywords)
+            inspect.signature(ours).bind(*arguments, **keywords)
         except TypeError as error:
-            raise UnsupportedError(f"{name} cannot be compiled with these arguments: {error}.") from None
-        return _FUNCTIONS[function](operations, *arguments, **keywords)
-    if function in _AS_THEY_ARE or isinstance(getattr(function, "__self__", None), Value):
+            raise UnsupportedError(
+                f"{name}() cannot be compiled with these arguments ({error}). Use its plainest form."
+            ) from None
+        return ours(*arguments, **keywords)
+    if function in _AS_THEY_ARE:
         return function(*arguments, **keywords)
     if isinstance(function, type) and issubclass(function, BaseException | tuple):
         return function(*arguments, **keywords)
@@ -238,17 +370,16 @@ def call_library(operations: Operations, function: Any, arguments: list[Any], ke
         return _call_ufunc(operations, function, arguments, keywords)
     if is_conversion and len(arguments) == 1:
         (value,) = arguments
-        if isinstance(value, View) and value.ndim == 0:
-            value = element_of(value)
+        if isinstance(value, View) and (value.ndim == 0 or function in (bool, int, float)):
+            value = element_of(value) if value.ndim == 0 else value.item()
+        if function in (bool, int, float) and not is_number(value):
+            return function(value)
         return (
             arithmetic.convert(operations, value, function) if is_number(value) else _array(operations, value, function)
         )
     if is_math and all(map(is_number, arguments)) and not keywords:
         return _call_math(operations, function, arguments)
-    raise UnsupportedError(
-        f"{name}() cannot be compiled. Write it with slices, arithmetic and np.where, "
-        "or call it outside the compiled function and pass the result in."
-    )
+    raise refuse_name(f"{name}()", name)
 
 
 def _call_ufunc(operations: Operations, ufunc: np.ufunc, arguments: list[Any], keywords: dict[str, Any]) -> Any:
@@ -263,7 +394,7 @@ def _call_math(operations: Operations, function: Any, arguments: list[Any]) -> A
     name = function.__name__
     if function is divmod:
         return arguments[0] // arguments[1], arguments[0] % arguments[1]
-    if function is pow:
+    if function is pow and len(arguments) == 2:
         return operator.pow(*arguments)
     if name not in ("frexp", "modf") and (result := arithmetic.on_host(operations, function, arguments)) is not None:
         return result

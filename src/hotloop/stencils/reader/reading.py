@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.errors import Error
+from hotloop.errors import Error, UnsupportedError
 from hotloop.kernel.expr import select
 from hotloop.kernel.python.evaluator import Evaluator, NeedsConstantError
 from hotloop.kernel.python.frames import Frame
 from hotloop.kernel.python.host import Host, Source
+from hotloop.kernel.python.messages import locate
 from hotloop.kernel.types import BOOL, INDEX
 from hotloop.stencils.program import Buffer, Kind, statements
 from hotloop.stencils.reader import arithmetic, given, indexing, library
 from hotloop.stencils.reader.loops import LoopReader
-from hotloop.stencils.reader.recorder import Recorder
+from hotloop.stencils.reader.recorder import Recorder, check_length
 from hotloop.stencils.reader.results import Result, result_of
 from hotloop.stencils.reader.values import Scalar, View, is_number, kind_of, type_of
 
@@ -32,28 +33,58 @@ class Reading:
 
 def read(function: FunctionType, arguments: Sequence[Any], keywords: Sequence[str]) -> Reading:
     """`keywords` names the last of the arguments."""
-    host = Host([Source(argument) for argument in arguments])
-    reader = Reader(host)
-    code, positional = function.__code__, len(arguments) - len(keywords)
-    names = [*code.co_varnames[: code.co_argcount], *["argument"] * positional][:positional] + list(keywords)
-    values = [reader.outside.adopt(source, name) for source, name in zip(host.arguments, names, strict=True)]
-    helper = reader.outside.adopt(Source(function), code.co_name)
-    value = reader.call(helper, values[:positional], dict(zip(keywords, values[positional:], strict=True)))
-    recorder = reader.recorder
-    reader.place = (code.co_filename, code.co_firstlineno)
-    result = result_of(recorder, value)
-    for statement in statements(recorder.program.body):  # a swap may have brought a read-only array to a write
-        given.check_writable(recorder, statement.buffer)
-    return Reading(recorder, result)
+    code = function.__code__
+    try:
+        reader = Reader(Host([Source(argument) for argument in arguments]))
+        reading = reader.read(function, keywords)
+        if shared := reader.swapped_but_shared():
+            reading = Reader(Host([Source(argument) for argument in arguments]), shared).read(function, keywords)
+    except RecursionError:
+        refusal = UnsupportedError("The code or its data nests too deeply. Split it into several statements.")
+        locate(refusal, code.co_filename, code.co_firstlineno)
+        raise refusal from None
+    except Error as error:
+        locate(error, code.co_filename, code.co_firstlineno)
+        raise
+    return reading
 
 
 class Reader(Evaluator):
     """The evaluator, with views and symbolic numbers as its values."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, shared: Sequence[int] = ()) -> None:
+        """`shared` numbers the arguments that the function can also reach by a global or an attribute."""
         super().__init__(host)
         self.recorder = Recorder(host, lambda: self.place)
         self._values: dict[Source, Any] = {}
+        self._shared = shared
+        self._iterated: list[Any] = []  # what the open unrolled loops run over
+
+    def read(self, function: FunctionType, keywords: Sequence[str]) -> Reading:
+        code, sources = function.__code__, self.host.arguments
+        positional = len(sources) - len(keywords)
+        names = [*code.co_varnames[: code.co_argcount], *["argument"] * positional][:positional] + list(keywords)
+        values = [self.outside.adopt(source, name) for source, name in zip(sources, names, strict=True)]
+        helper = self.outside.adopt(Source(function), code.co_name)
+        value = self.call(helper, values[:positional], dict(zip(keywords, values[positional:], strict=True)))
+        self.place = (code.co_filename, code.co_firstlineno)
+        result = result_of(self.recorder, self.outside, value)
+        recorded = statements(self.recorder.program.body)
+        check_length(len(recorded))
+        for statement in recorded:  # a swap may have brought a read-only array to a write
+            given.check_writable(self.recorder, statement.buffer)
+        return Reading(self.recorder, result)
+
+    def swapped_but_shared(self) -> list[int]:
+        """The arguments that a loop swaps and that have another name too, which the loop may not have known."""
+        outer = {value.buffer for value in self.outer_values() if isinstance(value, View)}
+        return [
+            place
+            for place, source in enumerate(self.host.arguments)
+            if isinstance(value := self._values.get(source), View)
+            and value.buffer in outer
+            and value.buffer in self.recorder.program.aliases.circles
+        ]
 
     def adopt(self, source: Source, name: str) -> Any:
         if source not in self._values:
@@ -63,7 +94,8 @@ class Reader(Evaluator):
 
     def outer_values(self) -> list[Any]:
         """What any code can come by again, unlike the arguments."""
-        return [value for source, value in self._values.items() if source not in self.host.arguments]
+        own = [source for place, source in enumerate(self.host.arguments) if place not in self._shared]
+        return [*(value for source, value in self._values.items() if source not in own), *self._iterated]
 
     def operate(self, function: Callable[..., Any], ufunc: np.ufunc, operands: list[Any], out: Any = None) -> Any:
         return arithmetic.operate(self, function, ufunc, operands, out)
@@ -87,7 +119,11 @@ class Reader(Evaluator):
         if isinstance(iterable, library.Range):
             LoopReader(self, node, iterable, frame).read()
         else:
-            self.unroll(node, iterable, frame)
+            self._iterated.append(iterable.arguments if isinstance(iterable, library.Lazy) else iterable)
+            try:
+                self.unroll(node, iterable, frame)
+            finally:
+                self._iterated.pop()
 
     def choose(self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
         if not isinstance(condition, Scalar) or condition.source is not None:

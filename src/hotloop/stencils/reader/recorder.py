@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from hotloop.errors import UnsupportedError
 from hotloop.kernel.expr import Expr, const, terms, var
 from hotloop.kernel.python.host import Host, Source
 from hotloop.kernel.types import INDEX, Type
@@ -17,6 +18,15 @@ _ON_HOST: dict[str, Callable[..., Any]] = {
     "min": min,
     "max": max,
 }
+_MOST_OPERATIONS = 5000  # more would take minutes to compile
+
+
+def check_length(operations: int) -> None:
+    if operations > _MOST_OPERATIONS:
+        raise UnsupportedError(
+            f"The function unrolls to more than {_MOST_OPERATIONS} array operations. "
+            "Write its long loops as `for i in range(n)`, or split it into several functions."
+        )
 
 
 class Recorder:
@@ -82,4 +92,5 @@ class Recorder:
         return variable
 
     def emit(self, target: Expr, value: Expr, extents: Sequence[Expr]) -> None:
+        check_length(len(self.block))
         self.block.append(Statement(target, value, tuple(extents), self.place()))

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from hotloop.errors import UnsupportedError
 from hotloop.kernel.expr import ZERO, Expr, factor_of
 from hotloop.kernel.python.host import Source
-from hotloop.kernel.python.outside import Namespace
+from hotloop.kernel.python.outside import Outside
 from hotloop.stencils.program import Buffer, Kind
 from hotloop.stencils.reader.recorder import Recorder
 from hotloop.stencils.reader.values import Scalar, View, is_number
@@ -23,13 +26,13 @@ class Result:
     needs: Sequence[Buffer | Source | Result] = ()
 
 
-def result_of(recorder: Recorder, value: Any) -> Buffer | Source | Result:
-    return _Collector(recorder).collect(value)
+def result_of(recorder: Recorder, outside: Outside, value: Any) -> Buffer | Source | Result:
+    return _Collector(recorder, outside).collect(value)
 
 
 class _Collector:
-    def __init__(self, recorder: Recorder) -> None:
-        self.recorder = recorder
+    def __init__(self, recorder: Recorder, outside: Outside) -> None:
+        self.recorder, self.outside = recorder, outside
         self.copies: dict[Buffer, Buffer] = {}
 
     def collect(self, value: Any) -> Buffer | Source | Result:
@@ -37,8 +40,8 @@ class _Collector:
             return self._view(value)
         if isinstance(value, Scalar):
             return value.source or self._scalar(value)
-        if isinstance(value, Namespace):
-            return value.source
+        if source := self.outside.source_of(value):
+            return source
         if isinstance(value, dict):
             keys = list(value)
             return Result(lambda *items: dict(zip(keys, items, strict=True)), [*map(self.collect, value.values())])
@@ -47,7 +50,7 @@ class _Collector:
             return Result(
                 kind if hasattr(value, "_fields") else lambda *items: kind(items), [*map(self.collect, value)]
             )
-        if value is None or is_number(value) or isinstance(value, str):
+        if value is None or is_number(value) or isinstance(value, str | type | np.dtype | enum.Enum):
             return Source(value)
         raise UnsupportedError("Only arrays, numbers, strings, and tuples, lists or dicts of them can be returned.")
 

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from hotloop.errors import CastingError, UnsupportedError
+from hotloop.errors import CastingError, InputError, UnsupportedError
 from hotloop.kernel.expr import Expr, cast, const
-from hotloop.kernel.python.evaluator import Recorded
+from hotloop.kernel.python.evaluator import NeedsConstantError, Recorded
 from hotloop.kernel.python.host import Source
+from hotloop.kernel.python.outside import Helper, Namespace
 from hotloop.kernel.types import BOOL, INDEX, Type
 from hotloop.stencils.program import COUNTERS, Buffer
 
@@ -66,10 +67,7 @@ class Operations(Protocol):
 class Value(Recorded):
     operations: Operations
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> Any:
-        """NumPy's scalars come here when they are on the left of an operator."""
-        plain = [x[()] if isinstance(x, np.ndarray) else x for x in operands]
-        return self.operations.call_library(ufunc, plain, keywords)
+    __array_ufunc__ = None  # NumPy's scalars then leave their operators to ours
 
     def __array__(self, *arguments: Any, **keywords: Any) -> Any:
         raise UnsupportedError("NumPy cannot be given this value here. Compute it outside, and pass it in.")
@@ -123,13 +121,24 @@ class Scalar(Value):
         return self.operations.recorder.assumptions.pin(index_of(self))
 
     def __hash__(self) -> int:
-        return hash(self.__index__())
+        return hash(self.__index__() if self.dtype.kind in "iu" else self._pinned())
+
+    def __float__(self) -> float:
+        return float(self._pinned())
 
     def __format__(self, style: str) -> str:
-        return "?" if self.source is None else format(self.operations.recorder.host.pin(self.source), style)
+        return format(self._pinned(), style)
+
+    def __str__(self) -> str:
+        return str(self._pinned())
 
     def __repr__(self) -> str:
-        return format(self)
+        return repr(self._pinned())
+
+    def _pinned(self) -> Any:
+        if self.source is None:
+            raise NeedsConstantError("A number found inside the kernel cannot be made text. Return it.", self.expr)
+        return self.operations.recorder.host.pin(self.source)
 
 
 @dataclass(eq=False, repr=False)
@@ -140,7 +149,10 @@ class View(Value):
     access: Expr
     extents: tuple[Expr, ...]
 
-    ATTRIBUTES = ("shape", "ndim", "size", "dtype", "itemsize", "T", "transpose", "copy", "astype", "fill", "clip")
+    ATTRIBUTES = (
+        *("shape", "ndim", "size", "dtype", "itemsize", "T"),
+        *("transpose", "swapaxes", "copy", "astype", "fill", "clip", "item"),
+    )
 
     @property
     def buffer(self) -> Buffer:
@@ -179,6 +191,9 @@ class View(Value):
         order = axes[0] if len(axes) == 1 and not isinstance(axes[0], int) else axes or None
         return self.operations.call_library(np.transpose, [self, order], {})
 
+    def swapaxes(self, first: Any, second: Any) -> Any:
+        return self.operations.call_library(np.swapaxes, [self, first, second], {})
+
     def copy(self, order: str = "C") -> Any:
         return self.operations.call_library(np.copy, [self, order], {})
 
@@ -209,6 +224,14 @@ class View(Value):
     def __index__(self) -> int:
         raise UnsupportedError("An array cannot be used as an integer here. Pass a Python integer.")
 
+    def __str__(self) -> str:
+        raise UnsupportedError("An array cannot be made text. Return it, and format it outside the compiled function.")
+
+    def item(self) -> Any:
+        if not all(extent == 1 for extent in self.shape):
+            raise InputError("Only an array of one element can be converted to a number.")
+        return self[(0,) * self.ndim].item()
+
 
 def integer(operations: Operations, value: Expr) -> Any:
     return value.attr if value.op == "const" else Scalar(operations, value, int)
@@ -222,13 +245,25 @@ def kind_of(number: Any) -> type:
     return number.kind if isinstance(number, Scalar) else type(number)
 
 
+def check_operand(operand: Any) -> None:
+    if isinstance(operand, Helper | Namespace):
+        operand.refuse()
+    if isinstance(operand, complex):
+        type_of(complex)
+    if not isinstance(operand, View) and not is_number(operand):
+        raise UnsupportedError(f"A {type(operand).__name__} cannot be used as an array here. Use np.array to make one.")
+
+
 def index_of(value: Any) -> Expr:
     """An integer, as an index."""
     if isinstance(value, Scalar) and value.dtype.kind in "iu":
         return cast(value.expr, INDEX)
     if isinstance(value, int | np.integer):
         return const(value)
-    raise CastingError(f"An integer is needed here, not {'an array' if isinstance(value, View) else kind_of(value)}.")
+    if isinstance(value, View) and value.ndim == 0:
+        raise UnsupportedError("An array cannot be used as an integer here. Pass a Python integer.")
+    found = "an array" if isinstance(value, View) else f"a {kind_of(value).__name__}"
+    raise CastingError(f"An integer is needed here, not {found}. Convert it with int(), or divide with `//`.")
 
 
 def _add_operators() -> None:
