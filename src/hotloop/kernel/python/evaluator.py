@@ -20,7 +20,7 @@ from hotloop.kernel.python.outside import Helper, Namespace, Outside, Partial
 from hotloop.kernel.python.source import FunctionNode
 
 _READING_METHODS = ("items", "keys", "values", "get", "index", "count", "copy", "lower", "upper", "_replace", "format")
-_WRITING_METHODS = ("append", "extend", "insert", "update")
+_WRITING_METHODS = ("append", "extend", "insert", "update", "reverse", "pop")
 _IMPORTABLE = ("numpy", "math", "itertools")
 _MOST_STEPS = 50_000  # statements and items of comprehensions
 _LONGEST_WHILE = 128
@@ -191,10 +191,12 @@ class Evaluator(ABC):
                 for alias in names:
                     found = self._attribute(importlib.import_module(module), alias.name)
                     frame.variables[alias.asname or alias.name] = found
-            case ast.With(items=[ast.withitem(context_expr=ast.Call(func=manager), optional_vars=None)]) if (
-                self.evaluate(manager, frame) is np.errstate
+            case ast.With(items=[ast.withitem(context_expr=ast.Call() as manager, optional_vars=None)]) if (
+                self.evaluate(manager.func, frame) is np.errstate
             ):
-                self.run(node.body, frame)  # kernels never warn
+                if not all(self.evaluate(option.value, frame) in ("ignore", "warn") for option in manager.keywords):
+                    raise UnsupportedError("Kernels do not watch for floating-point errors. Check with np.isfinite.")
+                self.run(node.body, frame)
             case ast.Pass() | ast.AnnAssign():
                 pass
             case ast.Global(names=names) if len(self.frames) == 1 and frame.own.isdisjoint(names):

@@ -142,6 +142,8 @@ class Outside:
             return self._part(owner.source, name)
         if isinstance(owner, type) and not is_library(owner):
             return self._part(Source(owner), name)
+        if isinstance(owner, dict) and not hasattr(dict, name) and (source := self.source_of(owner)):
+            return self._part(source, name)  # a dict whose items are attributes too
         value = getattr(owner, name)
         if isinstance(value, MethodType) and value.__self__ is owner and not is_library(value):
             return Partial(self._part(Source(type(owner)), name), (owner,))
@@ -204,14 +206,16 @@ class Outside:
             return Partial(self._part(source, "__func__"), (self._part(source, "__self__"),))
         if is_partial:
             return Partial(*(self._part(source, part) for part in ("func", "args", "keywords")))
-        if isinstance(value, tuple | list | dict):
+        if isinstance(value, tuple | list | dict) and not hasattr(value, "__missing__"):
             if len(value) > _LONGEST_SEQUENCE:
                 raise UnsupportedError(f"{name} has more than {_LONGEST_SEQUENCE} items. Make it a NumPy array.")
             if isinstance(value, dict):
                 keys = host.pin(host.apply(tuple, source))
                 return {key: self.adopt(host.item(source, key), str(key)) for key in keys}
             items = [self.adopt(host.item(source, i), name) for i in range(host.pin(host.apply(len, source)))]
-            return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+            if isinstance(value, list):
+                return items
+            return tuple.__new__(type(value) if hasattr(value, "_fields") else tuple, items)
         return Namespace(source, name)
 
     def _part(self, source: Source, name: str) -> Any:

@@ -6,6 +6,7 @@ import ast
 import inspect
 import linecache
 import os
+import sys
 import time
 from collections.abc import Iterator
 from functools import lru_cache
@@ -35,6 +36,7 @@ def syntax_of(function: FunctionType) -> FunctionNode:
         raise UnsupportedError(f"{code.co_name} is asynchronous. Compile a plain function, and call it from there.")
     linecache.checkcache(code.co_filename)
     text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    text = text or next((cell for cell in _magic_cells() if _find(cell, code) and _still_defines(cell, code)), "")
     node = _find(text, code)
     if node is None or (_may_have_changed(code.co_filename) and not _still_defines(text, code)):
         if text:
@@ -45,6 +47,14 @@ def syntax_of(function: FunctionType) -> FunctionNode:
             f"The source of {code.co_name} is not available. Define it in a file or a notebook cell."
         )
     return node
+
+
+def _magic_cells() -> Iterator[str]:
+    """The bodies of a notebook's cells such as `%%time`, whose source IPython keeps only in its history."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    for cell in reversed(shell.history_manager.input_hist_raw if shell else []):
+        if shell and cell.lstrip().startswith("%%"):
+            yield shell.transform_cell(cell.lstrip().partition("\n")[2])
 
 
 @lru_cache(maxsize=16)
@@ -87,9 +97,19 @@ def _still_defines(text: str, code: CodeType) -> bool:
 
     def essence(outer: CodeType) -> list[object]:
         return [
-            (inner.co_code, inner.co_names, [repr(c) for c in inner.co_consts if not isinstance(c, CodeType)])
+            (inner.co_code, inner.co_names, inner.co_varnames, [*map(_spelling, inner.co_consts)])
             for inner in nested(outer)
         ]
 
-    compiled = nested(compile(text, code.co_filename, "exec", dont_inherit=True))
+    try:
+        compiled = nested(compile(text, code.co_filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True))
+    except SyntaxError:
+        return False
     return any(other.co_firstlineno == code.co_firstlineno and essence(other) == essence(code) for other in compiled)
+
+
+def _spelling(constant: object) -> object:
+    """Tells 1 from 1.0 and 0.0 from -0.0, which `==` does not."""
+    if isinstance(constant, frozenset):
+        return sorted(map(repr, constant))
+    return None if isinstance(constant, CodeType) else repr(constant)

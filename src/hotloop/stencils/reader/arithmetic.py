@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -27,6 +28,8 @@ def operate(
     operations: Operations, function: Callable[..., Any], ufunc: np.ufunc, operands: list[Any], out: Any = None
 ) -> Any:
     """`function(*operands)`, where `function` is the ufunc, or a Python operator or function that does the same."""
+    if any(isinstance(operand, View) for operand in operands):
+        operands = [_as_numpy_takes(operations, operand) for operand in operands]
     for operand in operands:
         check_operand(operand)
     if out is None and not any(isinstance(operand, View) for operand in operands):
@@ -34,6 +37,12 @@ def operate(
     if function is operator.pow and kind_of(operands[1]) is int and _exponent(operations, operands[1]) == 2:
         ufunc, operands = np.square, operands[:1]  # as NumPy does, which matters for a boolean's result type
     return _apply(operations, ufunc, operands, out)
+
+
+def _as_numpy_takes(operations: Operations, operand: Any, dtype: Any = None) -> Any:
+    if isinstance(operand, tuple | list):
+        return operations.call_library(np.array, [operand, dtype], {})
+    return np.asarray(operand)[()] if isinstance(operand, enum.IntEnum) else operand
 
 
 def on_host(operations: Operations, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
@@ -178,6 +187,7 @@ def new_array(operations: Operations, value: Expr, extents: Sequence[Expr], orde
 def store(target: View, value: Any) -> None:
     if isinstance(value, View) and value.access is target.access and value.extents == target.extents:
         return  # the end of an in-place operator
+    value = _as_numpy_takes(target.operations, value, target.dtype)
     _write(target, value_of(target.operations, value, target.access.type, target.extents))
 
 

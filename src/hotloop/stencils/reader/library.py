@@ -6,7 +6,7 @@ import inspect
 import itertools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,25 +14,24 @@ from typing import Any
 import numpy as np
 
 from hotloop.errors import InputError, UnsupportedError
-from hotloop.kernel.expr import Expr, greatest, least, select, substitute
+from hotloop.kernel.expr import greatest, least
 from hotloop.kernel.python.frames import Closure
 from hotloop.kernel.python.messages import refuse_name
 from hotloop.kernel.python.outside import Helper, Namespace, Partial
-from hotloop.kernel.types import BOOL, INDEX
-from hotloop.stencils.program import COUNTERS, MOST_AXES
+from hotloop.kernel.types import INDEX
 from hotloop.stencils.reader import arithmetic
-from hotloop.stencils.reader.arithmetic import common_extents, new_array, numpy_order, value_of
+from hotloop.stencils.reader.arithmetic import value_of
+from hotloop.stencils.reader.array_functions import ARRAY_FUNCTIONS
 from hotloop.stencils.reader.indexing import element_of
+from hotloop.stencils.reader.new_arrays import CONSTRUCTORS
 from hotloop.stencils.reader.values import (
     Operations,
     Scalar,
     Value,
     View,
-    check_operand,
     index_of,
     is_number,
     kind_of,
-    type_of,
 )
 
 _LONGEST_RANGE = 4096  # where it is used as a list
@@ -110,170 +109,6 @@ def _callable(operations: Operations, value: Any) -> bool:
     return isinstance(value, Helper | Closure | Partial) or callable(value)
 
 
-def _shape(operations: Operations, a: Any) -> tuple[Any, ...]:
-    check_operand(a)
-    return a.shape if isinstance(a, View) else ()
-
-
-def _size(operations: Operations, a: Any, axis: Any = None) -> Any:
-    shape = _shape(operations, a)
-    return math.prod(shape) if axis is None else shape[axis]
-
-
-def _extents(operations: Operations, shape: Any) -> tuple[Expr, ...]:
-    extents = tuple(map(index_of, shape if isinstance(shape, tuple | list) else [shape]))
-    if len(extents) > MOST_AXES or not all(operations.recorder.assumptions.holds(extent >= 0) for extent in extents):
-        raise InputError(f"An array must have at most {MOST_AXES} axes, and no negative extent.")
-    return extents
-
-
-def _order(letter: str | None, like: Any, rank: int) -> Sequence[int]:
-    if letter not in ("C", "F", "K", None):
-        raise UnsupportedError(f"order={letter!r} cannot be compiled. Use 'C', 'F' or 'K'.")
-    return {"C": range(rank), "F": range(rank)[::-1]}.get(letter or "K") or numpy_order([like], rank)
-
-
-def _full(operations: Operations, shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> View:
-    extents = _extents(operations, shape)
-    return _filled(operations, extents, fill_value, dtype or arithmetic.promoted([fill_value]), order, None)
-
-
-def _full_like(
-    operations: Operations, a: Any, fill_value: Any, dtype: Any = None, order: str = "K", *, shape: Any = None
-) -> View:
-    extents = common_extents([a]) if shape is None else _extents(operations, shape)
-    return _filled(operations, extents, fill_value, arithmetic.promoted([a]) if dtype is None else dtype, order, a)
-
-
-def _filled(operations: Operations, extents: tuple[Expr, ...], value: Any, dtype: Any, order: str, like: Any) -> View:
-    buffer = operations.recorder.allocate(type_of(np.dtype(dtype).type), extents, _order(order, like, len(extents)))
-    view = View(operations, buffer.whole, extents)
-    if value is not None:
-        arithmetic.store(view, value)
-    return view
-
-
-def _constant_array(value: Any) -> Callable[..., View]:
-    def make(operations: Operations, shape: Any, dtype: Any = None, order: str = "C") -> View:
-        return _filled(operations, _extents(operations, shape), value, float if dtype is None else dtype, order, None)
-
-    return make
-
-
-def _constant_like(value: Any) -> Callable[..., View]:
-    def make(operations: Operations, a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> View:
-        return _full_like(operations, a, value, dtype, order, shape=shape)
-
-    return make
-
-
-def _array(operations: Operations, object: Any, dtype: Any = None, *, copy: Any = True, order: str = "K") -> View:
-    if not isinstance(object, View):
-        return _made_on_host(np.array, operations, object, dtype=dtype, order=order)
-    if not copy and (dtype is None or np.dtype(dtype) == object.dtype):
-        if order in ("K", None):
-            return object
-        raise UnsupportedError("Whether this copies depends on the array's layout. Leave out `order`, or use .copy().")
-    return _full_like(operations, object, object, dtype, order)
-
-
-def _made_on_host(function: Callable[..., Any], operations: Operations, *arguments: Any, **keywords: Any) -> View:
-    """Tables and coordinates, which come from numbers alone. Each use gets its own copy."""
-    numbers: list[Scalar] = []
-
-    def template(value: Any) -> Callable[[Sequence[Any]], Any]:
-        if isinstance(value, tuple | list):
-            parts = [template(item) for item in value]
-            return lambda values: [part(values) for part in parts]
-        if isinstance(value, Value):
-            if not isinstance(value, Scalar) or value.source is None:
-                raise UnsupportedError(
-                    f"np.{function.__name__} can be given only numbers that are known before the kernel runs. "
-                    "Fill an array from np.empty instead."
-                )
-            numbers.append(value)
-            return operator.itemgetter(len(numbers))
-        if isinstance(value, Range):
-            return template(tuple(value))
-        if isinstance(value, Helper | Namespace):
-            value.refuse()
-        if isinstance(value, Lazy):
-            check_operand(value)
-        return lambda values: value
-
-    if keywords.get("retstep"):
-        raise UnsupportedError("np.linspace cannot be compiled with `retstep`. Work out the step by itself.")
-    positional, named = template(arguments), {name: template(value) for name, value in keywords.items()}
-
-    def make(*values: Any) -> Any:
-        return function(*positional(values), **{name: part(values) for name, part in named.items()})
-
-    make.__name__ = function.__name__
-    return _array(operations, arithmetic.on_host(operations, make, [None, *numbers]))
-
-
-def _where(operations: Operations, condition: Any, x: Any, y: Any) -> View:
-    operands = [condition, x, y]
-    extents, type = common_extents(operands), type_of(arithmetic.promoted([x, y]).type)
-    value = select(*(value_of(operations, a, t, extents) for a, t in zip(operands, (BOOL, type, type), strict=True)))
-    return new_array(operations, value, extents, numpy_order(operands, len(extents)))
-
-
-def _clip(
-    operations: Operations,
-    a: Any,
-    a_min: Any = None,
-    a_max: Any = None,
-    out: Any = None,
-    *,
-    min: Any = None,
-    max: Any = None,
-) -> Any:
-    low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
-    if (own := arithmetic.promoted([a])).kind in "iu":  # NumPy drops a Python integer that could clip nothing
-        low = None if kind_of(low) is int and low <= np.iinfo(own).min else low
-        high = None if kind_of(high) is int and high >= np.iinfo(own).max else high
-    a = a if isinstance(a, View) else arithmetic.convert(operations, a, own.type)
-    if (common := arithmetic.promoted([x for x in (a, low, high) if x is not None])) != own:
-        a = a.astype(common)
-    for ufunc, limit in ((np.maximum, low), (np.minimum, high)):
-        a = a if limit is None else arithmetic.operate(operations, ufunc, ufunc, [limit, a])
-    if out is None and not (low is None and high is None):
-        return a
-    return arithmetic.operate(operations, np.positive, np.positive, [a], out)
-
-
-def _swapaxes(operations: Operations, a: View, axis1: Any, axis2: Any) -> View:
-    axes = list(range(a.ndim))
-    axes[axis1], axes[axis2] = axes[axis2], axes[axis1]
-    return _transpose(operations, a, axes)
-
-
-def _moveaxis(operations: Operations, a: View, source: Any, destination: Any) -> View:
-    marked = np.empty(range(a.ndim))  # each axis is as long as its number
-    return _transpose(operations, a, np.moveaxis(marked, source, destination).shape)
-
-
-def _flip(operations: Operations, m: View, axis: Any = None) -> Any:
-    every = range(m.ndim)
-    axes = every if axis is None else [every[one] for one in (axis if isinstance(axis, tuple | list) else [axis])]
-    return m[tuple(slice(None, None, -1 if one in axes else 1) for one in every)]
-
-
-def _transpose(operations: Operations, a: View, axes: Any = None) -> View:
-    if not isinstance(a, View):
-        raise UnsupportedError("Only an array can be transposed. Use np.array to make one.")
-    order = list(range(a.ndim))[::-1] if axes is None else [range(a.ndim)[axis] for axis in axes]
-    if sorted(order) != list(range(a.ndim)):
-        raise InputError(f"The axes {tuple(order)} do not match an array of {a.ndim} axes.")
-    access = substitute(a.access, {COUNTERS[old]: COUNTERS[new] for new, old in enumerate(order)})
-    return View(operations, access, tuple(a.extents[axis] for axis in order))
-
-
-def _result_type(operations: Operations, *items: Any) -> Any:
-    return np.result_type(*(x.dtype if isinstance(x, View) else kind_of(x)(0) if is_number(x) else x for x in items))
-
-
 def _combined(function: Callable[..., Any], operations: Operations, *arguments: Any, **keywords: Any) -> Any:
     if function is not itertools.product and any(isinstance(argument, View | Lazy) for argument in arguments):
         return Lazy(partial(function, **keywords), arguments)
@@ -299,31 +134,8 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     callable: _callable,
     len: _length,
     **{function: partial(_combined, function) for function in (zip, enumerate, itertools.product)},
-    np.full: _full,
-    np.full_like: _full_like,
-    np.empty: _constant_array(None),
-    np.zeros: _constant_array(0),
-    np.ones: _constant_array(1),
-    np.empty_like: _constant_like(None),
-    np.zeros_like: _constant_like(0),
-    np.ones_like: _constant_like(1),
-    np.array: _array,
-    np.asarray: lambda operations, a, dtype=None, order="K": _array(operations, a, dtype, copy=None, order=order),
-    np.copy: lambda operations, a, order="K": _array(operations, a, order=order),
-    np.copyto: lambda operations, dst, src: arithmetic.store(dst, src),
-    np.arange: partial(_made_on_host, np.arange),
-    np.linspace: partial(_made_on_host, np.linspace),
-    np.where: _where,
-    np.clip: _clip,
-    np.transpose: _transpose,
-    np.swapaxes: _swapaxes,
-    np.moveaxis: _moveaxis,
-    np.flip: _flip,
-    np.shape: _shape,
-    np.ndim: lambda operations, a: len(_shape(operations, a)),
-    np.size: _size,
-    np.isscalar: lambda operations, a: is_number(a) or isinstance(a, str),
-    np.result_type: _result_type,
+    **CONSTRUCTORS,
+    **ARRAY_FUNCTIONS,
 }
 _AS_THEY_ARE = {
     tuple,
@@ -341,6 +153,7 @@ _AS_THEY_ARE = {
     np.issubdtype,
     str,
 }
+_OPERATORS: dict[Any, Callable[[Any, Any], Any]] = {pow: operator.pow, divmod: lambda a, b: (a // b, a % b)}
 _MATH_UFUNCS = {"pow": "power", **{f"a{name[3:]}": name for name in dir(np) if name.startswith("arc")}}
 
 
@@ -349,6 +162,8 @@ def call_library(operations: Operations, function: Any, arguments: list[Any], ke
     is_constant = all(isinstance(x, int | float | str | np.generic) for x in (*arguments, *keywords.values()))
     if isinstance(function, Namespace):
         function.refuse()
+    if function in _OPERATORS and len(arguments) == 2 and not keywords:
+        return _OPERATORS[function](*arguments)
     if function in _FUNCTIONS or isinstance(getattr(function, "__self__", None), Value):
         ours = partial(_FUNCTIONS[function], operations) if function in _FUNCTIONS else function
         try:
@@ -375,7 +190,9 @@ def call_library(operations: Operations, function: Any, arguments: list[Any], ke
         if function in (bool, int, float) and not is_number(value):
             return function(value)
         return (
-            arithmetic.convert(operations, value, function) if is_number(value) else _array(operations, value, function)
+            arithmetic.convert(operations, value, function)
+            if is_number(value)
+            else CONSTRUCTORS[np.asarray](operations, value, function)
         )
     if is_math and all(map(is_number, arguments)) and not keywords:
         return _call_math(operations, function, arguments)
@@ -385,17 +202,15 @@ def call_library(operations: Operations, function: Any, arguments: list[Any], ke
 def _call_ufunc(operations: Operations, ufunc: np.ufunc, arguments: list[Any], keywords: dict[str, Any]) -> Any:
     out = arguments[ufunc.nin] if len(arguments) > ufunc.nin else keywords.pop("out", None)
     out = out[0] if isinstance(out, tuple) else out
-    if keywords or ufunc.nout > 1 or not isinstance(out, View | None):
+    if ufunc.nout > 1:
+        raise UnsupportedError(f"np.{ufunc.__name__} cannot be compiled. Compute its two results one by one.")
+    if keywords or not isinstance(out, View | None):
         raise UnsupportedError(f"np.{ufunc.__name__} can take only its operands and `out`. Use np.where and .astype().")
     return arithmetic.operate(operations, ufunc, ufunc, arguments[: ufunc.nin], out)
 
 
 def _call_math(operations: Operations, function: Any, arguments: list[Any]) -> Any:
     name = function.__name__
-    if function is divmod:
-        return arguments[0] // arguments[1], arguments[0] % arguments[1]
-    if function is pow and len(arguments) == 2:
-        return operator.pow(*arguments)
     if name not in ("frexp", "modf") and (result := arithmetic.on_host(operations, function, arguments)) is not None:
         return result
     ufunc = getattr(np, "rint" if function is round else _MATH_UFUNCS.get(name, name), None)

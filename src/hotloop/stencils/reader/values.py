@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -248,6 +249,8 @@ def kind_of(number: Any) -> type:
 def check_operand(operand: Any) -> None:
     if isinstance(operand, Helper | Namespace):
         operand.refuse()
+    if isinstance(operand, enum.Enum):
+        raise UnsupportedError(f"{operand!r} cannot be used as a number here. Use its `.value`.")
     if isinstance(operand, complex):
         type_of(complex)
     if not isinstance(operand, View) and not is_number(operand):
