@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import ast
 import json
+import linecache
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -125,9 +125,10 @@ def _neighbours(schedule: Schedule, group: Group, call: Call) -> Iterator[Schedu
 
 
 def _path(function: FunctionType, plan: Plan, call: Call, options: Options) -> Path:
+    node = syntax_of(function)
     arrays = [call.values[source] for source in plan.recorder.given.values()]
     key = [
-        ast.unparse(syntax_of(function)),
+        [line.strip() for line in linecache.getlines(function.__code__.co_filename)[node.lineno - 1 : node.end_lineno]],
         [[array.shape, array.strides, array.dtype.name] for array in arrays],
         [options.target, options.math, options.thread_count(), this_machine().identity],
     ]

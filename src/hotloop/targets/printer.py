@@ -73,6 +73,10 @@ class Printer(ABC):
     def store(self, target: Expr, value: str) -> str:
         return f"{self.inline(target)} = {value};"
 
+    def load_once(self, type: Type, load: str) -> str:
+        """A vector load whose value is used more than once."""
+        return load
+
     def store_past_cache(self, target: Expr, value: str) -> str:
         return self.store(target, value)
 
@@ -156,6 +160,8 @@ class Printer(ABC):
         for node in nodes:
             text = self._node(node, [texts[arg] for arg in node.args])
             is_cheap = not node.args or node.op == "linear" or (node.op == "broadcast" and not node.args[0].args)
+            if uses[node] > 1 and node.op == "load" and node.type.lanes > 1:
+                text = self.load_once(node.type, text[0]), _ATOM
             if (uses[node] > 1 and not is_cheap) or (len(text[0]) > _LONGEST_EXPRESSION and node not in roots):
                 text = self._name(node.type, text[0], lines), _ATOM
             texts[node] = text

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from hotloop.kernel import ir
 from hotloop.kernel.expr import Expr
-from hotloop.kernel.types import INDEX
+from hotloop.kernel.types import INDEX, Type
 from hotloop.targets.printer import Printer
 
 _PRELUDE = """\
@@ -22,9 +22,12 @@ static inline void hotloop_await(idx *counter, idx value) {
 }
 #define hotloop_prefetch(address) __builtin_prefetch(address, 0, 2)
 #ifdef __AVX__
+/* GCC would rather load a vector again than keep it, but loads are what a stencil runs out of. */
+#define KEEP(type, load) ({ type kept = load; __asm__("" : "+v"(kept)); kept; })
 #define STORE_PAST_CACHE(place, value) __asm__("vmovntps %1, %0" : "=m"(place) : "v"(value))
 #define hotloop_fence() __asm__ volatile("sfence" ::: "memory")
 #else
+#define KEEP(type, load) load
 #define STORE_PAST_CACHE(place, value) place = value
 #define hotloop_fence()
 #endif"""
@@ -50,6 +53,9 @@ class CpuPrinter(Printer):
             f"{self.unit(entry)}\nidx hotloop_kernel(word *words) {{\n  idx status = 0;\n"
             f"  {entry.name}({', '.join(passed)});\n  return status;\n}}\n"
         )
+
+    def load_once(self, type: Type, load: str) -> str:
+        return load if type.size * type.lanes < 16 else f"KEEP({self.type(type)}, {load})"
 
     def store_past_cache(self, target: Expr, value: str) -> str:
         if target.type.size * target.type.lanes < 16:
