@@ -31,12 +31,12 @@ static inline void hotloop_await(idx *counter, idx value) {
 #define STORE_PAST_CACHE(place, value) place = value
 #define hotloop_fence()
 #endif"""
-_FIELDS = {"p": "pointer", "f": "real", "i": "integer"}
+_FIELDS = {"p": "pointer", "f": "real", "i": "integer", "u": "integer"}
 
 
 def kind_of(parameter: Expr) -> str:
     """The letter by which the runtime knows how to unpack an argument."""
-    return "p" if parameter.type.is_pointer else "f" if parameter.type.kind == "f" else "i"
+    return "p" if parameter.type.is_pointer else parameter.type.kind if parameter.type.kind in "fu" else "i"
 
 
 class CpuPrinter(Printer):

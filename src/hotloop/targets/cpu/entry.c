@@ -5,6 +5,7 @@ typedef union { void *pointer; double real; idx integer; } word;
 void *PyList_GetItem(void *, long), *PyEval_SaveThread(void), *PyErr_Occurred(void), PyEval_RestoreThread(void *);
 double PyFloat_AsDouble(void *);
 unsigned long long PyLong_AsUnsignedLongLongMask(void *);
+long long PyLong_AsLongLongAndOverflow(void *, int *);
 int PyErr_CheckSignals(void);
 
 struct caller { void *python; double next_check; _Bool stopped; };
@@ -24,14 +25,18 @@ _Bool hotloop_interrupted(void) {
   return self->stopped;
 }
 
-/* Unpacks a list of arrays ('p'), floats ('f') and integers ('i'), and runs a kernel on them without the GIL. */
+/* Unpacks a list of arrays ('p'), floats ('f') and integers ('i', 'u'), and runs a kernel on them without the GIL.
+   Gives the kernel's status, or -1 if an integer does not fit. */
 idx hotloop_call(idx (*kernel)(word *), const char *kinds, void *values) {
   word words[__builtin_strlen(kinds) + 1];
+  int overflow = 0;
   for (long i = 0; kinds[i]; i++) {
     void *value = PyList_GetItem(values, i);
     if (kinds[i] == 'p') words[i].pointer = *(void **)((char *)value + OBJECT_HEADER);
     if (kinds[i] == 'f') words[i].real = PyFloat_AsDouble(value);
-    if (kinds[i] == 'i') words[i].integer = PyLong_AsUnsignedLongLongMask(value);
+    if (kinds[i] == 'u') words[i].integer = PyLong_AsUnsignedLongLongMask(value);
+    if (kinds[i] == 'i') words[i].integer = PyLong_AsLongLongAndOverflow(value, &overflow);
+    if (overflow) return -1;
   }
   if (PyErr_Occurred()) return 0;
   struct caller self = {PyEval_SaveThread()}, *outer = caller;
