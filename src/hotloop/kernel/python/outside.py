@@ -173,6 +173,9 @@ class Outside:
                 return self.adopt(host.item(host.attribute(source, "__globals__"), name), name)
             if not hasattr(builtins, name):
                 raise NameError(f"name '{name}' is not defined")
+            if name != "range":  # `from numpy import *` may come to hide a built-in, but nothing hides this one
+                hides = operator.methodcaller("__contains__", name)
+                host.pin(host.apply(hides, host.attribute(source, "__globals__"), key=("contains", name)))
             return getattr(builtins, name)
 
         def default(name: str) -> Any:

@@ -1,6 +1,7 @@
 """Finds the syntax tree of a function."""
 
 from __future__ import annotations
+import __future__
 
 import ast
 import inspect
@@ -101,11 +102,20 @@ def _still_defines(text: str, code: CodeType) -> bool:
             for inner in nested(outer)
         ]
 
+    def units() -> Iterator[str | ast.Module]:
+        yield text
+        for statement in ast.parse(text).body:  # a notebook compiles each by itself, which can give other code
+            yield ast.Module([statement], [])
+
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT | code.co_flags & __future__.annotations.compiler_flag
     try:
-        compiled = nested(compile(text, code.co_filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True))
+        return any(
+            other.co_firstlineno == code.co_firstlineno and essence(other) == essence(code)
+            for unit in units()
+            for other in nested(compile(unit, code.co_filename, "exec", flags, dont_inherit=True))
+        )
     except SyntaxError:
         return False
-    return any(other.co_firstlineno == code.co_firstlineno and essence(other) == essence(code) for other in compiled)
 
 
 def _spelling(constant: object) -> object:

@@ -17,7 +17,7 @@ from hotloop.kernel.types import BOOL, INDEX, Type
 from hotloop.kernel.ufuncs import UFUNCS, is_special_exponent
 from hotloop.stencils.program import COUNTERS
 from hotloop.stencils.reader.given import check_writable
-from hotloop.stencils.reader.indexing import element_of
+from hotloop.stencils.reader.indexing import bound, element_of, is_reached_exactly
 from hotloop.stencils.reader.values import COMPARISONS, Operations, Scalar, View, check_operand, kind_of, type_of
 
 _PYTHON_KINDS = {"b": bool, "i": int, "f": float}
@@ -115,10 +115,11 @@ def value_of(operations: Operations, operand: Any, type: Type, extents: Sequence
     check_operand(operand)
     if type.kind == "f" and kind_of(operand) is int and _may_overflow(operand):
         operand = convert(operations, operand, float)
-    if kind_of(operand) is int and type.kind in "iu" and not _fits(operations, operand, type):
-        raise CastingError(f"The Python integer {operand} is out of bounds for {type.dtype}.")
+    if kind_of(operand) is int and type.kind in "iu" and _fits(operations, operand, type) is False:
+        raise CastingError(f"A Python integer here is out of bounds for {type.dtype}. Widen the array with .astype().")
     if isinstance(operand, Scalar):
-        return cast(operand.expr, type)
+        is_narrow = operand.kind is np.int32 and type != INDEX  # it was worked out as an index, which does not wrap
+        return cast(cast(operand.expr, type_of(np.int32)) if is_narrow else operand.expr, type)
     return const(operand, type)
 
 
@@ -131,14 +132,18 @@ def _may_overflow(number: Any) -> bool:
     )
 
 
-def _fits(operations: Operations, number: Any, type: Type) -> bool:
+def _fits(operations: Operations, number: Any, type: Type) -> bool | None:
+    """Whether a Python integer fits the type, in every pass of the open loops. None if that cannot be told."""
     limits = np.iinfo(type.dtype)
     if not isinstance(number, Scalar):
         return bool(limits.min <= number <= limits.max)
-    assumptions = operations.recorder.assumptions
-    if not assumptions.is_known(number.expr) or type.dtype == np.int64:
+    if type.dtype == np.int64:
         return True
-    return assumptions.holds((number.expr >= limits.min) & (number.expr <= min(limits.max, 2**63 - 1)))
+    recorder = operations.recorder
+    if not is_reached_exactly(recorder, number.expr):
+        return None
+    low, high = bound(recorder, number.expr, -1), bound(recorder, number.expr, 1)
+    return recorder.assumptions.holds((low >= limits.min) & (high <= min(limits.max, 2**63 - 1)))
 
 
 def _broadcast(view: View, extents: Sequence[Expr]) -> Expr:

@@ -27,6 +27,11 @@ from hotloop.stencils.reader.values import (
 _MOST_DECIMALS = 15
 
 
+def _check_array(a: Any) -> None:
+    if not isinstance(a, View):
+        raise UnsupportedError("An array is needed here. Use np.array to make one.")
+
+
 def _shape(operations: Operations, a: Any) -> tuple[Any, ...]:
     check_operand(a)
     return a.shape if isinstance(a, View) else ()
@@ -69,25 +74,27 @@ def _clip(
 
 
 def _swapaxes(operations: Operations, a: View, axis1: Any, axis2: Any) -> View:
+    _check_array(a)
     axes = list(range(a.ndim))
     axes[axis1], axes[axis2] = axes[axis2], axes[axis1]
     return _transpose(operations, a, axes)
 
 
 def _moveaxis(operations: Operations, a: View, source: Any, destination: Any) -> View:
+    _check_array(a)
     marked = np.empty(range(a.ndim))  # each axis is as long as its number
     return _transpose(operations, a, np.moveaxis(marked, source, destination).shape)
 
 
 def _flip(operations: Operations, m: View, axis: Any = None) -> Any:
+    _check_array(m)
     every = range(m.ndim)
     axes = every if axis is None else [every[one] for one in (axis if isinstance(axis, tuple | list) else [axis])]
     return m[tuple(slice(None, None, -1 if one in axes else 1) for one in every)]
 
 
 def _transpose(operations: Operations, a: View, axes: Any = None) -> View:
-    if not isinstance(a, View):
-        raise UnsupportedError("Only an array can be transposed. Use np.array to make one.")
+    _check_array(a)
     order = list(range(a.ndim))[::-1] if axes is None else [range(a.ndim)[axis] for axis in axes]
     if sorted(order) != list(range(a.ndim)):
         raise InputError(f"The axes {tuple(order)} do not match an array of {a.ndim} axes.")
@@ -100,11 +107,13 @@ def _result_type(operations: Operations, *items: Any) -> Any:
 
 
 def _expand_dims(operations: Operations, a: View, axis: Any) -> Any:
+    _check_array(a)
     lengths = np.expand_dims(np.empty((0,) * a.ndim), axis).shape
     return a[(*(None if length else slice(None) for length in lengths), ...)]
 
 
 def _copyto(operations: Operations, dst: View, src: Any) -> None:
+    _check_array(dst)
     source = arithmetic.promoted([src] if isinstance(src, View) else [dst, src])
     if not np.can_cast(source, dst.dtype, "same_kind"):
         raise CastingError(f"np.copyto cannot turn {source} into {dst.dtype}. Convert it with .astype() first.")

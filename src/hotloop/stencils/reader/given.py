@@ -64,6 +64,8 @@ def adopt_number(operations: Operations, source: Source, name: str) -> Scalar:
         type_ = INDEX
         if not -(2**63) <= source.sample < 2**63:
             raise InputError(f"{name} = {source.sample} does not fit in 64 bits. Pass it as a float.")
+    if kind is np.bool_:  # which, unlike Python's, cannot be handed over as an integer
+        source = operations.recorder.host.apply(bool, source)
     return Scalar(operations, operations.recorder.input(source, name, type_), kind)
 
 

@@ -81,22 +81,24 @@ def _slice(recorder: Recorder, item: slice, length: Expr) -> tuple[Expr, int, Ex
 def _element(recorder: Recorder, index: Expr, length: Expr) -> Expr:
     """Checks an index over every pass of the open loops, so that an error comes before any writing."""
     assumptions = recorder.assumptions
-    low, high = _bound(recorder, index, -1), _bound(recorder, index, 1)
+    low, high = bound(recorder, index, -1), bound(recorder, index, 1)
     if assumptions.holds((low >= 0) & (high < length)):
         return index
     if assumptions.holds((low >= -length) & (high < length)):
         return index + length if assumptions.holds(high < 0) else index % length
-    is_exact = all(
-        assumptions.is_known(recorder.counts.get(atom, atom)) or (atom.op == "floordiv" and len(terms(index)[0]) == 1)
-        for atom in terms(index)[0]
-    )
+    is_exact = is_reached_exactly(recorder, index) or [atom.op for atom in terms(index)[0]] == ["floordiv"]
     if not is_exact:
         raise NeedsConstantError("This index cannot be shown to stay inside the array. Simplify it.", index)
     worst = assumptions.sample(high if assumptions.holds(high >= length) else low)
     raise BoundsError(f"Index {worst} is out of bounds for an axis of size {assumptions.sample(length)}.")
 
 
-def _bound(recorder: Recorder, index: Expr, side: int) -> Expr:
+def is_reached_exactly(recorder: Recorder, index: Expr) -> bool:
+    """Whether some pass of the open loops takes the index to each of its bounds."""
+    return all(recorder.assumptions.is_known(recorder.counts.get(atom, atom)) for atom in terms(index)[0])
+
+
+def bound(recorder: Recorder, index: Expr, side: int) -> Expr:
     """An upper (side 1) or lower (-1) bound that is free of loop counters."""
     assumptions = recorder.assumptions
     if assumptions.is_known(index):
@@ -106,19 +108,19 @@ def _bound(recorder: Recorder, index: Expr, side: int) -> Expr:
         if factor := factors.get(counter):
             extreme = recorder.counts[counter] - 1 if factor * side > 0 else ZERO
             if not any(atom.args and not assumptions.is_known(atom) for atom in factors):
-                return _bound(recorder, index + (extreme - counter) * factor, side)
+                return bound(recorder, index + (extreme - counter) * factor, side)
             if index is counter:
-                return _bound(recorder, extreme, side)
+                return bound(recorder, extreme, side)
     if index.op == "linear":
-        parts = [(_bound(recorder, atom, side if f > 0 else -side), f) for atom, f in factors.items()]
+        parts = [(bound(recorder, atom, side if f > 0 else -side), f) for atom, f in factors.items()]
         return linear(parts, offset)
     if index.op in ("min", "max"):
-        return (least if index.op == "min" else greatest)(*(_bound(recorder, arg, side) for arg in index.args))
+        return (least if index.op == "min" else greatest)(*(bound(recorder, arg, side) for arg in index.args))
     if index.op in ("floordiv", "mod", "mul"):
         for a, b in (index.args, index.args[::-1])[: 1 + (index.op == "mul")]:
             if assumptions.is_known(b) and assumptions.holds(b > 0):
                 if index.op != "mod":
-                    return _bound(recorder, a, side) // b if index.op == "floordiv" else _bound(recorder, a, side) * b
+                    return bound(recorder, a, side) // b if index.op == "floordiv" else bound(recorder, a, side) * b
                 return b - 1 if side > 0 else ZERO
     raise NeedsConstantError(
         "An index can be computed only from arguments, shapes and loop variables, with + - * // and %.", index

@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -100,7 +101,10 @@ def _itself(value: Any) -> Any:
 def _isinstance(operations: Operations, value: Any, kinds: Any) -> bool:
     if isinstance(value, Helper | Namespace):
         return isinstance(value.source.sample, kinds)
-    return issubclass(np.ndarray if isinstance(value, View) else kind_of(value), kinds)
+    if isinstance(value, Lazy | Partial):
+        raise UnsupportedError("isinstance() cannot be compiled for this value. Pass a flag instead.")
+    stands_for: dict[type, type] = {View: np.ndarray, Range: range, Closure: FunctionType}
+    return issubclass(stands_for.get(type(value)) or kind_of(value), kinds)
 
 
 def _callable(operations: Operations, value: Any) -> bool:
@@ -122,7 +126,7 @@ def _length(operations: Operations, items: Any) -> Any:
     if isinstance(items, Range):
         span = items.stop - items.start if items.step > 0 else items.start - items.stop
         return _extreme(operator.gt, operations, 0, (span + abs(items.step) - 1) // abs(items.step))
-    return items.shape[0] if isinstance(items, View) else len(items)
+    return items.length if isinstance(items, View) else len(items)
 
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
@@ -214,7 +218,7 @@ def _call_math(operations: Operations, function: Any, arguments: list[Any]) -> A
     if name not in ("frexp", "modf") and (result := arithmetic.on_host(operations, function, arguments)) is not None:
         return result
     ufunc = getattr(np, "rint" if function is round else _MATH_UFUNCS.get(name, name), None)
-    if not isinstance(ufunc, np.ufunc) or ufunc.nin != len(arguments) or name == "remainder":
+    if not isinstance(ufunc, np.ufunc) or (ufunc.nin, ufunc.nout) != (len(arguments), 1) or name == "remainder":
         raise UnsupportedError(f"{name}() cannot be compiled here. Fill a table with it outside, and index that.")
     result = arithmetic.operate(
         operations, function, ufunc, [arithmetic.convert(operations, x, float) for x in arguments]

@@ -121,6 +121,7 @@ CONSTRUCTORS: dict[Any, Callable[..., Any]] = {
     np.ones_like: _constant_like(1),
     np.array: _array,
     np.asarray: lambda operations, a, dtype=None, order="K": _array(operations, a, dtype, copy=None, order=order),
+    np.asanyarray: lambda operations, a, dtype=None: _array(operations, a, dtype, copy=None),
     np.copy: lambda operations, a, order="K": _array(operations, a, order=order),
     np.arange: partial(_made_on_host, np.arange),
     np.linspace: partial(_made_on_host, np.linspace),

@@ -58,11 +58,9 @@ class Recorder:
         return self._constants.setdefault((type(value), repr(value)), Source(value))
 
     def source_of(self, value: Expr, kind: type = int) -> Source | None:
-        if value in self.inputs and type(self.inputs[value].sample) is kind:
-            return self.inputs[value]
-        if not self.assumptions.is_known(value):
-            return None
-        source = self._integer_source(value)
+        source = self.inputs.get(value)
+        if source is None and self.assumptions.is_known(value):
+            source = self._integer_source(value)
         return source if source is None or type(source.sample) is kind else self.host.apply(kind, source)
 
     def _integer_source(self, value: Expr) -> Source | None:

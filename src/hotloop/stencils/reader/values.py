@@ -124,6 +124,9 @@ class Scalar(Value):
     def __hash__(self) -> int:
         return hash(self.__index__() if self.dtype.kind in "iu" else self._pinned())
 
+    def __getitem__(self, key: Any) -> Any:
+        raise UnsupportedError("A number cannot be indexed. Pass an array, or make one with np.array.")
+
     def __float__(self) -> float:
         return float(self._pinned())
 
@@ -173,6 +176,12 @@ class View(Value):
         return len(self.extents)
 
     @property
+    def length(self) -> Any:
+        if not self.ndim:
+            raise CastingError("An array without axes has no length.")
+        return self.shape[0]
+
+    @property
     def size(self) -> Any:
         return reduce(operator.mul, self.shape, 1)
 
@@ -214,7 +223,7 @@ class View(Value):
         self.operations.store(self, key, value)
 
     def __iter__(self) -> Iterator[Any]:
-        length = operator.index(self.shape[0])
+        length = operator.index(self.length)
         if length > _LONGEST_ITERATION:
             raise UnsupportedError("A long array cannot be iterated over. Loop over `range(len(a))`, and index it.")
         return (self[index] for index in range(length))
