@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import count
 from typing import NamedTuple
 
 from hotloop.kernel.expr import ZERO, Expr, variables
@@ -19,7 +19,7 @@ Position = tuple[Expr, ...]  # for each axis of the grid, slowest first, where a
 
 
 def place(program: Program, statements: Sequence[Statement]) -> dict[Statement, Position] | None:
-    """Puts each point of each statement at an element that it touches. Any placing is safe; a bad one finds no tiles."""
+    """Puts each point of a statement at an element that it touches. Any placing is safe; a bad one finds no tiles."""
     assumptions = program.assumptions
     rank = max(len(statement.extents) for statement in statements)
     grids: dict[Buffer, dict[int, int]] = {}  # the grid's axes, as axes of each buffer
@@ -68,6 +68,15 @@ class Dependence(NamedTuple):
     is_pointwise: bool  # whether it is exactly 0 along every axis
 
 
+@dataclass(frozen=True, eq=False)
+class _Visit:
+    """An access, by a statement at some position."""
+
+    touch: Touch
+    position: Position
+    writes: bool
+
+
 def dependences(
     program: Program, body: Sequence[Statement | Rebind], positions: dict[Statement, Position], counter: Expr | None
 ) -> Iterator[Dependence]:
@@ -75,65 +84,72 @@ def dependences(
     aliases, changing = program.aliases, () if counter is None else (counter,)
 
     @cache
-    def offsets(statement: Statement, touch: Touch) -> list[list[tuple[Expr, int, int] | None]]:
+    def offsets(visit: _Visit) -> list[list[tuple[Expr, int, int] | None]]:
         """By axis of the grid, then of the buffer: the index less the position, if that is the same at every point."""
         rows = []
-        for position in positions[statement]:
+        for position in visit.position:
             row: list[tuple[Expr, int, int] | None] = []
-            for index in touch.access.args:
+            for index in visit.touch.access.args:
                 gap, (_, step, axis) = index - position, line_of(index)
-                ends = (0, 0) if axis is None else (step * touch.low[axis], step * touch.high[axis])
-                row.append(None if {*COUNTERS, *changing}.intersection(variables(gap)) else (gap, min(ends), max(ends)))
+                ends = (0, 0) if axis is None else (step * visit.touch.low[axis], step * visit.touch.high[axis])
+                row.append(None if is_moving(gap) else (gap, min(ends), max(ends)))
             rows.append(row)
         return rows
 
-    def between(source: Statement, a: Touch, sink: Statement, b: Touch, axis: int) -> tuple[int, int] | None:
-        for p, q in zip(offsets(source, a)[axis], offsets(sink, b)[axis], strict=True):
-            if p and q and (gap := q[0] - p[0]).op == "const" and abs(gap.attr) <= _FARTHEST:
-                return gap.attr + q[1] - p[2], gap.attr + q[2] - p[1]
-        here, there = positions[source][axis], positions[sink][axis]
-        if (gap := here - there).op == "const" and not {*COUNTERS, *changing}.intersection(variables(here)):
-            return (gap.attr, gap.attr) if abs(gap.attr) <= _FARTHEST else None
-        return None
+    @cache
+    def is_moving(index: Expr) -> bool:
+        return not {*COUNTERS, *changing}.isdisjoint(variables(index))
 
+    @cache
+    def distance(a: Expr, b: Expr) -> int | None:
+        gap = a - b
+        return gap.attr if gap.op == "const" and abs(gap.attr) <= _FARTHEST else None
+
+    def between(source: _Visit, sink: _Visit, axis: int) -> tuple[int, int] | None:
+        for p, q in zip(offsets(source)[axis], offsets(sink)[axis], strict=True):
+            if p and q and (gap := distance(q[0], p[0])) is not None:
+                return gap + q[1] - p[2], gap + q[2] - p[1]
+        here, there = source.position[axis], sink.position[axis]
+        return None if is_moving(here) or (gap := distance(here, there)) is None else (gap, gap)
+
+    @cache
+    def relation(source: _Visit, sink: _Visit, is_later: bool) -> tuple[tuple[int | None, ...], bool] | None:
+        """The distance, and whether it is pointwise; or None if the two never meet."""
+        ranges = [between(source, sink, axis) for axis in range(len(sink.position))]
+        is_doubtful = None in ranges or min(len(source.touch.extents), len(sink.touch.extents)) < len(ranges)
+        if is_doubtful and are_disjoint(source.touch, sink.touch, program.assumptions, changing if is_later else ()):
+            return None
+        return tuple(found[1] if found else None for found in ranges), all(found == (0, 0) for found in ranges)
+
+    visit_of = cache(_Visit)  # equal visits are one object, which is quick to look up
+    visits = {
+        node: [visit_of(touch, at, touch is node.write) for touch in (node.write, *node.reads)]
+        for node, at in positions.items()
+    }
     holds = {buffer: buffer for node in body if isinstance(node, Rebind) for buffer in node.targets}
     start = dict(holds)
-    earlier: dict[Buffer, list[tuple[Statement, Touch, bool]]] = defaultdict(list)  # the first pass, by array
-    passes = 0
-    while True:
+    # The first pass, by array. A statement stands for earlier ones that write the same, since it must follow them.
+    earlier: dict[Buffer, dict[tuple[_Visit, _Visit, Buffer], Statement]] = defaultdict(dict)
+    for passes in count():
         is_last = counter is None or (passes > 0 and holds == start)
         for node in body:
             if isinstance(node, Rebind):
                 holds |= {target: holds[source] for target, source in zip(node.targets, node.sources, strict=True)}
             elif node in positions:
-                touches = [(node.write, True), *((read, False) for read in node.reads)]
-                for touch, writes in touches:
-                    array = holds.get(touch.buffer, touch.buffer)
+                arrays = [holds.get(visit.touch.buffer, visit.touch.buffer) for visit in visits[node]]
+                for visit, array in zip(visits[node], arrays, strict=True):
                     for other in [other for other in earlier if aliases.may_share(array, other)]:
-                        for source, first, wrote in earlier[other]:
-                            if not (writes or wrote):
-                                continue
-                            is_comparable = not aliases.may_overlap(array, other)
-                            ranges = [
-                                between(source, first, node, touch, axis) if is_comparable else None
-                                for axis in range(len(positions[node]))
-                            ]
-                            is_pointwise = all(found == (0, 0) for found in ranges)
-                            is_doubtful = None in ranges or min(len(first.extents), len(touch.extents)) < len(ranges)
-                            if not (
-                                is_comparable
-                                and is_doubtful
-                                and are_disjoint(first, touch, program.assumptions, changing if passes else ())
+                        unknown = aliases.may_overlap(array, other) and ((None,) * len(visit.position), False)
+                        for (first, _, _), source in earlier[other].items():
+                            if (first.writes or visit.writes) and (
+                                found := unknown or relation(first, visit, passes > 0)
                             ):
-                                yield Dependence(
-                                    source, node, passes, tuple(found and found[1] for found in ranges), is_pointwise
-                                )
+                                yield Dependence(source, node, passes, *found)
                 if passes == 0:
-                    for touch, writes in touches:
-                        earlier[holds.get(touch.buffer, touch.buffer)].append((node, touch, writes))
+                    for visit, array in zip(visits[node], arrays, strict=True):
+                        earlier[array][visit, visits[node][0], arrays[0]] = node
         if is_last:
             return
-        passes += 1
 
 
 @dataclass(frozen=True)
@@ -152,17 +168,30 @@ def slant(statements: Sequence[Statement], found: Sequence[Dependence], axis: in
             return None
         longest[source, sink, passes] = max(distance, longest.get((source, sink, passes), distance))
 
-    def shifts_for(skew: int) -> dict[Statement, int] | None:
-        shifts = dict.fromkeys(statements, 0)
-        for _ in range(len(statements) + 1):
-            is_settled = True
-            for (source, sink, passes), distance in longest.items():
-                if shifts[sink] < (needed := shifts[source] + distance - passes * skew):
-                    shifts[sink], is_settled = needed, False
-            if is_settled:
-                return shifts
-        return None
+    skew, shifts = 0, dict.fromkeys(statements, 0)
+    causes: dict[Statement, tuple[Statement, int, int]] = {}  # the dependence that set each shift
+    while skew < 4 * _FARTHEST:
+        before = dict(shifts)
+        for (source, sink, passes), distance in longest.items():
+            if shifts[sink] < (needed := shifts[source] + distance - passes * skew):
+                shifts[sink], causes[sink] = needed, (source, passes, distance)
+        if shifts == before:
+            return Slant(shifts, skew)
+        if (needed_skew := _skew_round_cycle(causes)) is not None:
+            skew, shifts, causes = needed_skew, dict.fromkeys(statements, 0), {}
+    return None
 
-    skew = bisect_left(range(4 * _FARTHEST), True, key=lambda skew: shifts_for(skew) is not None)
-    shifts = shifts_for(skew)
-    return None if shifts is None else Slant(shifts, skew)
+
+def _skew_round_cycle(causes: dict[Statement, tuple[Statement, int, int]]) -> int | None:
+    """Shifts that cause each other grow without end. Gives the skew that stops one such cycle, if there is one."""
+    seen: set[Statement] = set()
+    for statement in causes:
+        path = []
+        while statement in causes and statement not in seen:
+            seen.add(statement)
+            path.append(statement)
+            statement = causes[statement][0]
+        if statement in path:
+            cycle = [causes[member] for member in path[path.index(statement) :]]
+            return -(-sum(distance for _, _, distance in cycle) // sum(passes for _, passes, _ in cycle))
+    return None

@@ -15,6 +15,7 @@ from hotloop.stencils.dependences import Position, Slant, dependences, place, sl
 from hotloop.stencils.program import Block, Kind, Loop, Program, Rebind, Statement
 
 _LONGEST_RUN = 32  # statements outside a loop that are tried as one group
+_FIRST_TRY = 8  # a few edge statements may not lie on one grid until a larger one joins them
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,9 +111,11 @@ def _split(program: Program, run: list[Statement]) -> list[Step]:
             group = _group(program, run[:length], None)
             return group if group and (len(group.slants) >= 2 or group.is_pointwise) else None
 
-        length = min(len(run), _LONGEST_RUN)
-        if first(length) is None:
-            length = 1 + bisect_left(range(2, length), True, key=lambda length: first(length) is None)
+        length, longest = 1, min(len(run), _LONGEST_RUN)
+        while length < longest and first(longer := min(max(2 * length, _FIRST_TRY), longest)):
+            length = longer
+        untried = range(length + 1, min(max(2 * length, _FIRST_TRY), longest))
+        length += bisect_left(untried, True, key=lambda length: first(length) is None)
         steps.append(first(length) or run[0])
         run = run[length:]
     return steps
@@ -128,10 +131,9 @@ def _time_tiles(program: Program, loop: Loop) -> Group | str:
     statements = [node for node in body if isinstance(node, Statement)]
     arrays = {statement.buffer for statement in statements if statement.buffer.kind is not Kind.SCALAR}
     arrays = {member for buffer in arrays for member in program.aliases.circle(buffer)}
-    for statement in statements:
-        if statement.buffer.kind is Kind.SCALAR:
-            if any(program.aliases.may_share(read.buffer, array) for read in statement.reads for array in arrays):
-                return f"line {statement.place[1]} takes a number from an array that is changing"
+    for statement in (statement for statement in statements if statement.buffer.kind is Kind.SCALAR):
+        if any(program.aliases.may_share(read.buffer, array) for read in statement.reads for array in arrays):
+            return f"line {statement.place[1]} takes a number from an array that is changing"
     group = _group(program, body, loop)
     if group is None:
         return "its statements do not lie on one grid"

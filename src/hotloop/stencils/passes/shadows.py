@@ -93,7 +93,7 @@ def _swap(listing: Listing, loop: Loop, array: Buffer, copies: dict[int, int], s
     working = like_array(array.name, Kind.SLOT)
     shadows: dict[Buffer, int] = {}  # each with the last position that reads it
     whole_loop = listing.extent_of(loop)
-    early: list[tuple[Entry, list[Statement], tuple[Loop, ...]]] = []
+    early: dict[Buffer, tuple[Entry, list[Statement], tuple[Loop, ...]]] = {}
     for position, update in copies.items():
         copy, loops = listing[position], listing.loops(position)
         free = [shadow for shadow, last in shadows.items() if last < position]
@@ -107,9 +107,10 @@ def _swap(listing: Listing, loop: Loop, array: Buffer, copies: dict[int, int], s
         listing.entries[position].insert([Rebind((working, shadow), (shadow, working))])
         listing[position] = None
         others = [listing[at].write for at in writers if at in inside]
-        if len(copies) == 1 and all(covers(box, write, listing.assumptions) for write in others):
+        is_one_loop = all(listing.loops(other) == loops for other in copies)
+        if is_one_loop and all(covers(box, write, listing.assumptions) for write in others):
             margins = outside(Statement(shadow.whole, working.whole, array.shape, copy.place), box)
-            early.append((listing.entries[inside.start], margins, loops[:-1]))  # they never change
+            early[shadow] = listing.entries[inside.start], margins, loops[:-1]  # they never change
         else:
             listing.entries[position].insert(
                 outside(Statement(working.whole, shadow.whole, array.shape, copy.place), box)
@@ -117,7 +118,7 @@ def _swap(listing: Listing, loop: Loop, array: Buffer, copies: dict[int, int], s
 
     spares += [like_array(f"old_{array.name}", Kind.ALLOCATED) for _ in range(len(shadows) - len(spares))]
     start = Rebind((working, *shadows), (array, *spares[: len(shadows)]))
-    for entry, margins, loops in early:
+    for entry, margins, loops in early.values():
         entry.before[:0] = [Entry(margin, loops) for margin in margins]
     listing.entries[whole_loop.start].before.insert(0, Entry(start, ()))
     for position, statement in listing.statements():

@@ -31,9 +31,9 @@ def temporaries(listing: Listing) -> dict[int, list[int]]:
     found = {}
     for buffer, (position, *others) in listing.writers().items():
         loops = listing.loops(position)
-        if not others and listing.program.is_private(buffer) and is_whole(listing[position]):
-            if all(use > position and listing.loops(use)[: len(loops)] == loops for use in readers[buffer]):
-                found[position] = readers[buffer]
+        is_only = not others and listing.program.is_private(buffer) and is_whole(listing[position])
+        if is_only and all(use > position and listing.loops(use)[: len(loops)] == loops for use in readers[buffer]):
+            found[position] = readers[buffer]
     return dict(sorted(found.items()))
 
 

@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 _SHORT = 8  # a loop this short that uses its variable is more likely over terms than over time
 _MOST_UNROLLED = 128
 _MOST_PEELED = 4
+_UNSETTLED = (
+    "This loop's variables keep changing type, shape or owner. "
+    "Make its arrays before it, as copies, and write into them (`u[...] = new`)."
+)
 
 Path = tuple[Any, ...]  # a name, then the keys down to a value inside it
 
@@ -105,17 +109,13 @@ class LoopReader:
                 restore()
             except _Unsettled:
                 restore()
-                if peeled == _MOST_PEELED and not self.uses_spares:
+                is_stuck = peeled == _MOST_PEELED or not self.assumptions.is_known(self.count)
+                if is_stuck and not self.uses_spares:
                     start_again()
                     self.uses_spares, peeled, carried = True, 0, _Carried()
                     continue
-                if peeled == _MOST_PEELED:
-                    return self._unroll(
-                        NeedsConstantError(
-                            "This loop's variables keep changing type, shape or owner. "
-                            "Make its arrays before it, as copies, and write into them (`u[...] = new`)."
-                        )
-                    )
+                if is_stuck:
+                    return self._unroll(NeedsConstantError(_UNSETTLED))
                 if not self.assumptions.holds(self.count > 0):
                     break
                 self._pass(self.start)
@@ -133,6 +133,9 @@ class LoopReader:
         return self.reader.run(self.node.orelse, self.frame)
 
     def _unroll(self, obstacle: NeedsConstantError | None = None) -> None:
+        if obstacle is not None and not self.assumptions.is_known(self.count):
+            obstacle.value = self.count  # unrolling an outer loop may make it known
+            raise obstacle
         if obstacle is not None and self.assumptions.sample(self.count) > _MOST_UNROLLED:
             raise obstacle
         indices = (self.start + self.step * done for done in range(self.assumptions.pin(self.count)))
