@@ -1,0 +1,1 @@
+"""Random stencil programs, arguments and schedules, and the comparison of a compiled function with the plain one."""

@@ -1,0 +1,154 @@
+"""Runs a plan with NumPy, in any order of tiles that its groups allow.
+
+It checks the reader, the passes and the dependences many times faster than compiling does, and tells their faults from
+a target's.
+"""
+
+from itertools import product
+from random import Random
+
+import numpy as np
+
+from hotloop.kernel.expr import substitute, walk
+from hotloop.kernel.python.host import Replay, Source
+from hotloop.stencils.groups import Group, Repeat
+from hotloop.stencils.plans import Plan, _sources
+from hotloop.stencils.program import Kind, Rebind, accesses
+from hotloop.stencils.reader.results import Result
+
+_OPERATIONS = {
+    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "neg": np.negative, "rem": np.fmod},
+    **{"floordiv": np.floor_divide, "mod": np.mod, "min": np.minimum, "max": np.maximum},
+    **{"lt": np.less, "le": np.less_equal, "eq": np.equal, "ne": np.not_equal, "select": np.where},
+    **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "not": np.invert},
+    **{"shl": np.left_shift, "shr": np.right_shift, "cast": np.asarray},
+    "div": lambda a, b: a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b,
+}
+_MOST_TILES = 6
+
+
+class Interpreted:
+    tilings_per_call = 1
+
+    def __init__(self, function, seed):
+        self.function, self.random, self.plans = function, Random(seed), []
+
+    def __call__(self, *arguments):
+        plan = next((plan for plan in self.plans if plan.match(arguments)), None)
+        if plan is None:
+            self.plans.append(plan := Plan(self.function, arguments, []))
+        return _Run(plan, arguments, self.random).result()
+
+
+class _Run:
+    def __init__(self, plan, arguments, random):
+        self.plan, self.random = plan, random
+        values = plan.match(arguments).values
+        self.variables = {symbol: values[source] for symbol, source in plan.recorder.inputs.items()}
+        self.arrays = {buffer: values[source] for buffer, source in plan.recorder.given.items()}
+        for buffer in plan.buffers:
+            if buffer.kind in (Kind.ALLOCATED, Kind.SCALAR):
+                self.arrays[buffer] = np.full([self.number(n) for n in buffer.shape], 77, buffer.type.dtype)
+        replay = Replay(plan.host, _sources(plan.result), {})
+        self.from_host = dict(zip(replay.sources, replay(arguments), strict=True))
+
+    def result(self):
+        def build(part):
+            if isinstance(part, Result):
+                return part.build(*map(build, part.needs))
+            return self.from_host[part] if isinstance(part, Source) else self.arrays[part]
+
+        self.run(self.plan.steps)
+        return build(self.plan.result)
+
+    def number(self, value):
+        return int(self.evaluate(value))
+
+    def variable(self, name):
+        if name in self.variables:
+            return self.variables[name]
+        return next(id(a) if name is b.tag else a for b, a in self.arrays.items() if name in (b.tag, b.variable))
+
+    def evaluate(self, root):
+        done = {}
+        for node in walk(root):
+            operands = [done[arg] for arg in node.args]
+            if node.op in ("const", "var"):
+                value = node.attr if node.op == "const" else self.variable(node)
+            elif node.op == "linear":
+                value = sum(map(np.multiply, operands, node.attr[0]), node.attr[1])
+            elif node.op == "read":
+                value = self.arrays[node.attr][_checked(operands)]
+            elif node.op == "bitcast":
+                value = operands[0].view(node.type.dtype)
+            else:
+                value = (getattr(np, node.attr) if node.op == "call" else _OPERATIONS[node.op])(*operands)
+            done[node] = np.asarray(value).astype(node.type.dtype)
+        return done[root]
+
+    def run(self, steps):
+        for step in steps:
+            if isinstance(step, Group):
+                self.run_group(step)
+            elif isinstance(step, Repeat):
+                for done in range(self.number(step.loop.count)):
+                    self.variables[step.loop.counter] = done
+                    self.run(step.body)
+            elif isinstance(step, Rebind):
+                self.arrays |= dict(zip(step.targets, [self.arrays[source] for source in step.sources], strict=True))
+            else:
+                assert not step.extents
+                self.compute(step)
+
+    def compute(self, statement):
+        value = statement.value
+        for local in reversed(statement.locals):
+            sites = [access for access in accesses(value) if access.attr is local.buffer]
+            inlined = [substitute(local.value, dict(zip(statement.counters, at.args, strict=True))) for at in sites]
+            value = substitute(value, dict(zip(sites, inlined, strict=True)))
+        array, index = self.arrays[statement.buffer], _checked([*map(self.evaluate, statement.target.args)])
+        value = self.evaluate(value)
+        array[index] = value if any(part.ndim for part in index) else value.reshape(())
+
+    def run_group(self, group):
+        passes = 1 if group.loop is None else self.number(group.loop.count)
+        cuts = {}
+        for axis in self.random.sample(list(group.slants), len(group.slants)):
+            if np.prod([len(tiles) for tiles in cuts.values()]) * 2 <= _MOST_TILES:
+                first, stop = map(self.number, group.bounds(axis))
+                slant = group.slants[axis]
+                stop = max(first, stop + max(slant.shifts.values()) + max(passes - 1, 0) * slant.skew)
+                middle = self.random.randint(first, stop)
+                cuts[axis] = [(first, middle), (middle, stop)]
+        tiles = list(product(*cuts.values()))
+        if group.is_pointwise and passes == 1:
+            tiles.reverse()
+        start = dict(self.arrays)
+        for tile in tiles:
+            self.arrays = {b: array.copy() if b.kind is Kind.SCALAR else array for b, array in start.items()}
+            for age in range(passes):
+                if group.loop is not None:
+                    self.variables[group.loop.counter] = age
+                for node in group.body:
+                    if node not in group.positions:
+                        self.run([node])
+                    elif self.enter(group, node, dict(zip(cuts, tile, strict=True)), age):
+                        self.compute(node)
+
+    def enter(self, group, stage, tile, age):
+        """Sets the counters to the points of a stage that lie in a tile. Gives whether there are any."""
+        extents = [max(self.number(extent), 0) for extent in stage.extents]
+        points = np.indices(extents).reshape(len(extents), int(np.prod(extents)))
+        self.variables.update(zip(stage.counters, points, strict=True))
+        is_inside = np.ones(points.shape[1], bool)
+        for axis, (first, stop) in tile.items():
+            slant = group.slants[axis]
+            position = self.evaluate(group.positions[stage][axis]) + slant.shifts[stage] + age * slant.skew
+            is_inside &= (first <= position) & (position < stop)
+        self.variables.update(zip(stage.counters, points[:, is_inside], strict=True))
+        return is_inside.any()
+
+
+def _checked(index):
+    assert all((part >= 0).all() for part in index), "an index is negative"
+    return tuple(index)
