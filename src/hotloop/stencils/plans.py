@@ -28,6 +28,7 @@ from hotloop.stencils.reader.reading import read
 from hotloop.stencils.reader.results import Result
 from hotloop.targets.cpu.compiler import Kernel
 from hotloop.targets.cpu.dialect import CpuPrinter
+from hotloop.targets.cpu.workspace import allocator
 
 MISMATCH = object()  # what an executable returns for a call that it cannot serve
 
@@ -84,19 +85,17 @@ class Plan:
     def driver(self, call: Call, schedules: Sequence[Schedule], arithmetic: Arithmetic) -> tuple[Driver, ir.Function]:
         assumptions = call.assumptions
         shapes = tuple(schedule.shape for schedule in schedules)
-        memory = Memory(self.program, {symbol: assumptions.samples[symbol] for symbol in assumptions.sizes})
-        key = (shapes, memory.specialisation)
-        is_small = all(prod(map(assumptions.sample, array.shape)) < _SMALL for array in memory.arrays)
-        if key not in self._drivers and len(self._drivers) >= _SPECIAL_KERNELS and is_small:
-            memory = Memory(self.program, {})
-            key = (shapes, memory.specialisation)
-        if key not in self._drivers:
+        sizes = {symbol: assumptions.samples[symbol] for symbol in assumptions.sizes}
+        driver = Driver(self.steps, shapes, Memory(self.program, sizes), arithmetic)
+        is_small = all(prod(map(assumptions.sample, array.shape)) < _SMALL for array in driver.memory.arrays)
+        if driver.identity not in self._drivers and len(self._drivers) >= _SPECIAL_KERNELS and is_small:
+            driver = Driver(self.steps, shapes, Memory(self.program, {}), arithmetic)
+        if driver.identity not in self._drivers:
             # An executable is for one set of sizes, so only what involves other symbols is left to check.
             guards = [guard for guard in self.program.assumptions.guards if {*variables(guard)} - assumptions.sizes]
-            guards += [are_apart(memory, a, b) for a, b in self.apart]
-            driver = Driver(self.steps, shapes, memory, arithmetic)
-            self._drivers[key] = driver, driver.function(identifier(self.name, 0), guards)
-        return self._drivers[key]
+            guards += [are_apart(driver.memory, a, b) for a, b in self.apart]
+            self._drivers[driver.identity] = driver, driver.function(identifier(self.name, 0), guards)
+        return self._drivers[driver.identity]
 
     def source(self, call: Call, schedules: Sequence[Schedule], arithmetic: Arithmetic) -> str:
         _, function = self.driver(call, schedules, arithmetic)
@@ -128,7 +127,7 @@ class Plan:
             if array.kind is Kind.ALLOCATED and array not in driver.hidden
         }
         if WORKSPACE in function.parameters:
-            makers[WORKSPACE] = partial(np.empty, workspace, np.uint8)
+            makers[WORKSPACE] = allocator(workspace)
         if TAGS in function.parameters:
             makers[TAGS] = partial(np.empty, len(self.program.results), np.int64)
         arguments: list[Expr | None] = [*map(passed.get, replay.sources), *settings, *makers]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from hotloop.kernel import ir
 from hotloop.kernel.expr import (
@@ -49,6 +49,13 @@ class Driver:
         results, circle = self.program.results, self.program.aliases.circle
         returned = {*results, *(member for buffer in results if buffer in memory.rebound for member in circle(buffer))}
         self.hidden = [array for array in memory.arrays if array.kind is Kind.ALLOCATED and array not in returned]
+
+    @property
+    def identity(self) -> Hashable:
+        """What tells its code from that of another driver for the same plan."""
+        writers = self.writers.values()
+        joined = [sweep.joined for writer in writers for sweep in writer.sweeps.values()]
+        return self.arithmetic, *(writer.shape for writer in writers), *self.memory.first_strides.values(), *joined
 
     def function(self, name: str, guards: Sequence[Expr]) -> ir.Function:
         """It sets the status, and does nothing else, unless the guards hold."""

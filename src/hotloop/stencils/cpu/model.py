@@ -20,7 +20,8 @@ _THIN = 12  # points along an axis, below which tiling it only adds overhead
 _SHORT_ROW = 256  # bytes, below which a row is never cut
 _LONG_ROW = 32 << 10  # bytes, in which the prefetcher's slow start on a row no longer shows
 # Work is counted in operations times the bytes of an element. A core does about 2e11 a second.
-_WORK_PER_THREAD = 400_000
+_WORK_PER_THREAD = 2_000_000  # in a launch, to be worth waking
+_WORK_PER_PASS = 200_000  # for each thread, to keep a pipeline of them busy
 _WORK_PER_BATCH = 5e10  # for each thread, between checks for Ctrl-C
 _DEPTHS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64)
 
@@ -139,7 +140,7 @@ class _Tiler:
         return Tiling((min(max(2, slab), part), strip, *self.inner), columns, workers=workers)
 
     def deep(self) -> Tiling:
-        workers = max(1, min(self.threads, 2 * self.demand.work // _WORK_PER_THREAD))
+        workers = max(1, min(self.threads, self.demand.work // _WORK_PER_PASS))
         if workers == 1 and self.demand.bytes <= self.machine.l2:
             return Tiling((WHOLE,) * len(self.axes), depth=1 << 20)
         if len(self.axes) == 1:

@@ -27,7 +27,7 @@ class Row:
     counter: Expr
     first: Expr
     stop: Expr
-    guide: Expr  # the place that vectors are aligned with
+    home: Expr  # the statement's target, which a local is laid out like
     rereads: bool  # whether a value reads its own target
     bypasses_cache: bool = False
     prefetches: Sequence[Expr] = ()
@@ -43,7 +43,18 @@ class Row:
 
     @property
     def _step(self) -> int:
-        return factor_of(self.guide.args[1], self.counter)
+        return factor_of(self.home.args[1], self.counter)
+
+    def _guide(self, width: int) -> Expr:
+        """The place to align vectors with: that which aligns the most accesses, since arrays may differ."""
+        if self.bypasses_cache:
+            return self.home
+        loads = [node for node in walk(*self.assign.values) if node.op == "load"]
+        alike: dict[tuple[Expr, int], list[Expr]] = {}
+        for place in (self.home, self.home, *loads):  # a split store costs about two split loads
+            if (shift := place.args[1] - self.counter).op == "const" and place.type == self.home.type:
+                alike.setdefault((place.args[0], shift.attr % width), []).append(place)
+        return max(alike.values(), key=len)[0]
 
     def vector(self, width: int) -> list[ir.Statement]:
         """For a row of at least one vector. The vectors at its ends overlap the rest, so there is no scalar tail."""
@@ -58,9 +69,9 @@ class Row:
         middle: ir.Statement = ir.For(counter, begin, end, [*fetches, whole], const(width))
         if self.bypasses_cache and len(whole.targets) == 1:
             direct = ir.For(counter, begin, end, [*fetches, replace(whole, bypasses_cache=True)], const(width))
-            middle = ir.If(end - begin >= _SHORTEST_BYPASS // self.guide.type.size, [direct], [middle])
+            middle = ir.If(end - begin >= _SHORTEST_BYPASS // self.home.type.size, [direct], [middle])
         return [
-            ir.Declare(begin, first + -element_number(substitute(self.guide, {counter: first})) % width),
+            ir.Declare(begin, first + -element_number(substitute(self._guide(width), {counter: first})) % width),
             ir.Declare(end, stop - (stop - begin) % width),
             ir.If(unequal(begin, first), [ir.Declare(counter, first), self._partial(Expr.__lt__, begin, width)]),
             middle,

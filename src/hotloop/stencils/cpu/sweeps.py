@@ -44,20 +44,39 @@ class Sweep:
     statement: Statement
     order: list[int]
     rows: int
-    is_row_whole: bool  # whether no tile cuts its fastest axis
+    joined: int | None  # the length of its rows, if they are swept as one
 
     @classmethod
-    def of(cls, statement: Statement, position: Position, shape: Shape, arithmetic: Arithmetic) -> Sweep:
+    def of(
+        cls, statement: Statement, position: Position, shape: Shape, memory: Memory, arithmetic: Arithmetic
+    ) -> Sweep:
         along = {axis: counter for axis, index in enumerate(position) if (counter := line_of(index).axis) is not None}
         order = list(along.values())
         # Rounding is settled before the statement is cut up, so that no schedule can change it.
         statement = statement.reading({value: arithmetic.prepare(value) for value in streams.values_of(statement)})
         statement = streams.split(statement, order, shape.streams)
         rows = streams.rows_together(statement, order, shape.rows, shape.streams)
-        return cls(statement, order, rows, max(along, default=None) not in shape.axes)
+        may_join = shape.joins_rows and max(along, default=None) not in shape.axes
+        return cls(statement, order, rows, _joined_length(statement, order, memory) if may_join else None)
 
     def scratch_size(self, lengths: Sequence[Expr]) -> Expr:
         return sum((Ring(local, self.order, lengths).size() for local in self.statement.locals), ZERO)
+
+
+def _joined_length(statement: Statement, order: Sequence[int], memory: Memory) -> int | None:
+    """The length of a row, if in every array each row ends where the next begins."""
+    if len(order) < (3 if statement.locals else 2):
+        return None
+    length = substitute(statement.extents[order[-1]], memory.constants)
+    if length.op != "const" or any(local.low[order[-1]] or local.high[order[-1]] for local in statement.locals):
+        return None
+    for touch in (statement.write, *statement.reads):
+        if touch.buffer.kind is not Kind.SCALAR:
+            address = memory.address(touch.access)
+            across, along = (substitute(address, {COUNTERS[a]: COUNTERS[a] + 1}) - address for a in order[-2:])
+            if along.op != "const" or across is not along * length:
+                return None
+    return int(length.attr)
 
 
 class SweepWriter:
@@ -65,39 +84,23 @@ class SweepWriter:
 
     def __init__(self, sweep: Sweep, shape: Shape, memory: Memory, machine: Machine) -> None:
         self.sweep, self.shape, self.memory, self.machine = sweep, shape, memory, machine
-        self.statement, self.order = statement, _ = sweep.statement, sweep.order
+        statement = sweep.statement
+        self.statement, self.order, self.joined = statement, sweep.order, sweep.joined
         self.final = Local(statement.buffer, statement.value, statement.write.low, statement.write.high)
         self.head: list[ir.Statement] = []
         self.numbers = count()
         self.rings: dict[Buffer, tuple[Ring, Expr, dict[int, Expr]]] = {}
-        self.joined = self._joined_length() if shape.joins_rows and sweep.is_row_whole else None
 
     def write(self) -> list[ir.Statement]:
         statement = self.statement
         if not self.order:
             return [self.memory.assignment(statement.target, statement.value)]
         self._place_locals()
-        if len(self.order) == 1:
+        if len(self.order) == (2 if self.joined else 1):
             body = [line for part in (*statement.locals, self.final) for line in self._plane(part, self.order, [0])]
         else:
             body = self._advance() if statement.locals else self._rows_together()
         return [*self.head, *body, *[ir.Intrinsic("fence")] * self.shape.bypasses_cache]
-
-    def _joined_length(self) -> int | None:
-        """The length of a row, if in every array each row ends where the next begins."""
-        statement, fastest = self.statement, self.order[-1] if self.order else 0
-        if len(self.order) < 3 or any(local.low[fastest] or local.high[fastest] for local in statement.locals):
-            return None
-        length = substitute(statement.extents[fastest], self.memory.constants)
-        if length.op != "const":
-            return None
-        for touch in (statement.write, *statement.reads):
-            if touch.buffer.kind is not Kind.SCALAR:
-                address = self.memory.address(touch.access)
-                across, along = (substitute(address, {COUNTERS[a]: COUNTERS[a] + 1}) - address for a in self.order[-2:])
-                if along.op != "const" or across is not along * length:
-                    return None
-        return int(length.attr)
 
     def _named(self, block: list[ir.Statement], name: str, value: Expr) -> Expr:
         if not value.args:
@@ -168,7 +171,7 @@ class SweepWriter:
         values = self._hoist(self.head, for_each_row(part.value, False), statement.counters)
         values = self._hoist(row_head, values, [counter])
         ahead = self._next_planes(len(rows)) if is_final and self.shape.prefetches else []
-        targets, values, (guide, *_), fetches = self._from_row_starts(
+        targets, values, (home,), fetches = self._from_row_starts(
             row_head,
             counter,
             for_each_row(statement.target if is_final else part.buffer.whole, True),
@@ -181,7 +184,7 @@ class SweepWriter:
             ir.Assign(tuple(targets), tuple(values)),
             counter,
             *ranges[inner],
-            guide,
+            home,
             rereads=any(may_share(part.buffer, access.attr) for access in accesses(part.value)),
             bypasses_cache=is_final
             and self.shape.bypasses_cache

@@ -61,7 +61,9 @@ class GroupWriter:
     def __init__(self, group: Group, number: int, shape: Shape, memory: Memory, arithmetic: Arithmetic) -> None:
         self.group, self.name, self.shape = group, f"group{number}", shape
         self.memory, self.arithmetic = memory, arithmetic
-        self.sweeps = {stage: Sweep.of(stage, group.positions[stage], shape, arithmetic) for stage in group.stages}
+        self.sweeps = {
+            stage: Sweep.of(stage, group.positions[stage], shape, memory, arithmetic) for stage in group.stages
+        }
         self.step = var("step") if group.loop is None else group.loop.counter
         self.updates = {node: self._update(node) for node in group.body if node not in self.sweeps}
         self.state = list(dict.fromkeys(target for update in self.updates.values() for target in update.targets))
