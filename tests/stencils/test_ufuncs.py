@@ -92,7 +92,7 @@ def test_promotion_with_numbers(number):
 
 def test_python_integers_beyond_the_dtype():
     def beyond(a, n):
-        return a < 300, a == -1, a >= n, a / 300, np.clip(a, -5, n), a.clip(max=np.float32(0.1))
+        return a < 300, a < 2**70, a == -1, a >= n, a / 300, np.clip(a, -5, n), a.clip(max=np.float32(0.1))
 
     compiled = hotloop.stencil(beyond)
     for n in (100, 1000):
@@ -103,7 +103,7 @@ def test_loop_variables_beyond_the_dtype():
     def count(a, hits, steps, m):
         late = 250
         for t in range(steps):
-            hits += (a < t) + (a == late) * 2 + m * 100_000_000 * t
+            hits += (a < t) + (a == late) * 2 + m * 100_000_000 * t + ((m + t) * 2**29 > 0)
             late += 1
 
     check(count, field(70, dtype=np.uint8), np.zeros(70), 300, np.int32(5))

@@ -65,6 +65,7 @@ def _on_numbers(operations: Operations, function: Callable[..., Any], ufunc: np.
         kind in (int, np.int32, np.int64) and (x.expr.type == INDEX if isinstance(x, Scalar) else abs(x) < 2**62)
         for kind, x in zip(kinds, operands, strict=True)
     )
+    is_index &= not (np.int32 in kinds and ufunc in COMPARISONS.values())  # it must wrap before it is compared
     if not (is_index and is_python) and (result := on_host(operations, function, operands)) is not None:
         return result
     if is_index:
@@ -219,7 +220,9 @@ def _loop_types(operations: Operations, ufunc: np.ufunc, operands: list[Any]) ->
     if ufunc in COMPARISONS.values() and all(np.dtype(kind).kind in "iub" for kind in kinds):
         common = type_of(promoted(operands).type)
         if any(kind_of(x) is int and not _fits(operations, x, common) for x in operands):
-            common = type_of(np.float64 if common.bits == 64 else np.int64)  # NumPy compares such numbers by value
+            # NumPy compares such numbers by value.
+            is_huge = any(type(x) is int and abs(x) >= 2**63 for x in operands)
+            common = type_of(np.float64 if common.bits == 64 or is_huge else np.int64)
         elif common.kind == "f":
             raise UnsupportedError("uint64 cannot be compared with a signed integer. Convert one with .astype().")
         return [common, common]
