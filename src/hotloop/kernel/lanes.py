@@ -82,7 +82,7 @@ class _Widener:
             return Expr("broadcast", Type("b", bits, self.lanes), (-cast(node, Type("i", bits)),))
         vector = self.vectors[node]
         if node.type.kind == "b" and mask_bits:
-            return _resize(vector, mask_bits)
+            return _convert(vector, vector.type._replace(bits=mask_bits))
         return vector
 
     def widen(self, node: Expr) -> None:
@@ -112,17 +112,7 @@ class _Widener:
         return Expr(node.op, type, args, node.attr)
 
 
-def _resize(vector: Expr, bits: int) -> Expr:
-    """Changes the width of integer or mask lanes by halves, which compilers do without taking the vector apart."""
-    while vector.type.bits != bits:
-        step = vector.type.bits * 2 if vector.type.bits < bits else vector.type.bits // 2
-        vector = Expr("cast", vector.type._replace(bits=step), (vector,))
-    return vector
-
-
 def _convert(vector: Expr, type: Type) -> Expr:
-    if vector.type.kind in "iu" and type.kind in "iu":
-        vector = _resize(vector, type.bits)
-    elif vector.type.kind in "iu" and vector.type.bits < 32:
-        vector = Expr("cast", Type("i", 32, type.lanes), (_resize(vector, 32),))
+    if vector.type.kind in "iu" and vector.type.bits < 32 and type.kind == "f":  # processors convert only wider ones
+        vector = Expr("cast", Type("i", 32, type.lanes), (vector,))
     return vector if vector.type == type else Expr("cast", type, (vector,))

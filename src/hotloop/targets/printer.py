@@ -73,6 +73,13 @@ class Printer(ABC):
     def store(self, target: Expr, value: str) -> str:
         return f"{self.inline(target)} = {value};"
 
+    def convert(self, old: Type, new: Type, vector: str) -> str:
+        """Integer lanes change width by halves, which compilers do without taking the vector apart."""
+        if "f" not in (old.kind, new.kind) and not old.bits // 2 <= new.bits <= old.bits * 2:
+            between = old._replace(bits=new.bits // 2 if new.bits > old.bits else new.bits * 2)
+            vector = Printer.convert(self, old, between, vector)
+        return f"__builtin_convertvector({vector}, {self.type(new)})"
+
     def load_once(self, type: Type, load: str) -> str:
         """A vector load whose value is used more than once."""
         return load
@@ -199,7 +206,7 @@ class Printer(ABC):
             case "select" if type.lanes == 1:
                 return "{} ? {} : {}".format(*(_within(arg, _CONDITIONAL + 1) for arg in args)), _CONDITIONAL
             case "cast" if type.lanes > 1:
-                return f"__builtin_convertvector({plain[0]}, {self.type(type)})", _ATOM
+                return self.convert(node.args[0].type, type, plain[0]), _ATOM
             case "cast" | "bitcast" if op == "cast" or type.lanes > 1:
                 return f"({self.type(type)}){_within(args[0], _PREFIX)}", _PREFIX
             case "load" if type.lanes > 1:

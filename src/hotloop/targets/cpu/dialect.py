@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from hotloop.kernel import ir
 from hotloop.kernel.expr import Expr
 from hotloop.kernel.types import INDEX, Type
+from hotloop.targets.cpu.machine import this_machine
 from hotloop.targets.printer import Printer
 
 _PRELUDE = """\
@@ -30,13 +31,24 @@ static inline void hotloop_await(idx *counter, idx value) {
 #define KEEP(type, load) load
 #define STORE_PAST_CACHE(place, value) place = value
 #define hotloop_fence()
+#endif
+/* GCC widens the two halves of a vector apart, where one instruction would do. */
+#if defined __AVX2__ && __GNUC__ >= 12
+#define WIDEN(instruction, wide, narrow, portably) __asm__(instruction " %1, %0" : "=v"(wide) : "vm"(narrow))
+#else
+#define WIDEN(instruction, wide, narrow, portably) wide = portably
 #endif"""
+_WIDTHS = {8: "b", 16: "w", 32: "d", 64: "q"}
 _FIELDS = {"p": "pointer", "f": "real", "i": "integer", "u": "integer"}
 
 
 def kind_of(parameter: Expr) -> str:
     """The letter by which the runtime knows how to unpack an argument."""
     return "p" if parameter.type.is_pointer else parameter.type.kind if parameter.type.kind in "fu" else "i"
+
+
+def _is_register(type: Type) -> bool:
+    return 16 <= type.size * type.lanes <= this_machine().vector_bytes
 
 
 class CpuPrinter(Printer):
@@ -54,11 +66,24 @@ class CpuPrinter(Printer):
             f"  {entry.name}({', '.join(passed)});\n  return status;\n}}\n"
         )
 
+    def convert(self, old: Type, new: Type, vector: str) -> str:
+        if "f" in (old.kind, new.kind):
+            instruction = {("f32", "f64"): "vcvtps2pd", ("i32", "f64"): "vcvtdq2pd"}.get(
+                (str(old.element), str(new.element))
+            )
+        else:
+            instruction = f"vpmov{'z' if old.kind == 'u' else 's'}x{_WIDTHS[old.bits]}{_WIDTHS[new.bits]}"
+        if instruction is None or new.bits <= old.bits or not _is_register(new) or old.size * old.lanes < 4:
+            return super().convert(old, new, vector)
+        name, result = f"widen_{old}_to_{new}", self.type(new)
+        body = f'{result} r; WIDEN("{instruction}", r, a, {super().convert(old, new, "a")}); return r;'
+        return self.define(name, f"static inline {result} {name}({self.type(old)} a) {{ {body} }}") + f"({vector})"
+
     def load_once(self, type: Type, load: str) -> str:
-        return load if type.size * type.lanes < 16 else f"KEEP({self.type(type)}, {load})"
+        return f"KEEP({self.type(type)}, {load})" if _is_register(type) else load
 
     def store_past_cache(self, target: Expr, value: str) -> str:
-        if target.type.size * target.type.lanes < 16:
+        if not _is_register(target.type):
             return self.store(target, value)
         return f"STORE_PAST_CACHE({self.inline(target)}, ({value}));"
 
