@@ -25,7 +25,7 @@ from hotloop.kernel.types import INDEX, U8
 from hotloop.stencils.assumptions import Assumptions
 from hotloop.stencils.cpu.schedule import Schedule, Shape
 from hotloop.stencils.cpu.scratch import LINE
-from hotloop.stencils.cpu.sweeps import Arithmetic
+from hotloop.stencils.cpu.sweeps import Arithmetic, SweepLibrary
 from hotloop.stencils.cpu.tiles import SCRATCH_PITCH, SCRATCH_START, STOPPED, GroupWriter, check_for_interrupt
 from hotloop.stencils.groups import Group, Repeat, Step, groups_of, is_idle_copy
 from hotloop.stencils.memory import Memory
@@ -42,8 +42,9 @@ class Driver:
     def __init__(self, steps: Sequence[Step], shapes: Sequence[Shape], memory: Memory, arithmetic: Arithmetic) -> None:
         self.steps, self.memory, self.arithmetic = steps, memory, arithmetic
         self.program = memory.program
+        library = SweepLibrary(memory, arithmetic)
         self.writers = {
-            group: GroupWriter(group, number, shape, memory, arithmetic)
+            group: GroupWriter(group, number, shape, library)
             for number, (group, shape) in enumerate(zip(groups_of(steps), shapes, strict=True))
         }
         results, circle = self.program.results, self.program.aliases.circle

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
+from os.path import basename
 
 from hotloop.kernel import fastmath, ir, lanes
 from hotloop.kernel.elementary import expand_calls
@@ -79,7 +80,25 @@ def _joined_length(statement: Statement, order: Sequence[int], memory: Memory) -
     return int(length.attr)
 
 
-class SweepWriter:
+class SweepLibrary:
+    """A kernel's sweeps, as functions. Those that an unrolled loop repeats are compiled once."""
+
+    def __init__(self, memory: Memory, arithmetic: Arithmetic) -> None:
+        self.memory, self.arithmetic = memory, arithmetic
+        self._calls: dict[object, ir.Call] = {}
+
+    def call(self, sweep: Sweep, shape: Shape) -> ir.Call:
+        statement = sweep.statement
+        key = (statement.target, statement.value, statement.locals, *sweep.order, sweep.joined, shape)
+        if key not in self._calls:
+            body = _SweepWriter(sweep, shape, self.memory, self.arithmetic.machine).write()
+            filename, line = statement.place
+            name = f"sweep{len(self._calls)}_{statement.buffer!r}"
+            self._calls[key] = ir.outline(name, body, f"{basename(filename)}:{line}")
+        return self._calls[key]
+
+
+class _SweepWriter:
     """Writes a block that runs a statement's counters from `FIRSTS` to `STOPS`, which must not be empty."""
 
     def __init__(self, sweep: Sweep, shape: Shape, memory: Memory, machine: Machine) -> None:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
-from os.path import basename
 
 from hotloop.kernel import ir
 from hotloop.kernel.expr import (
@@ -27,9 +25,8 @@ from hotloop.kernel.types import BOOL, INDEX, U8
 from hotloop.stencils.assumptions import Assumptions
 from hotloop.stencils.boxes import line_of
 from hotloop.stencils.cpu.schedule import MOST_COLUMNS, MOST_THREADS, Schedule, Shape, Tiling
-from hotloop.stencils.cpu.sweeps import FIRSTS, SCRATCH, STOPS, Arithmetic, Sweep, SweepWriter
+from hotloop.stencils.cpu.sweeps import FIRSTS, SCRATCH, STOPS, Sweep, SweepLibrary
 from hotloop.stencils.groups import Group
-from hotloop.stencils.memory import Memory
 from hotloop.stencils.program import Rebind, Statement
 
 STOPPED = var("stopped", BOOL)
@@ -58,16 +55,16 @@ class _Launch:
 
 
 class GroupWriter:
-    def __init__(self, group: Group, number: int, shape: Shape, memory: Memory, arithmetic: Arithmetic) -> None:
+    def __init__(self, group: Group, number: int, shape: Shape, library: SweepLibrary) -> None:
         self.group, self.name, self.shape = group, f"group{number}", shape
-        self.memory, self.arithmetic = memory, arithmetic
+        self.library, self.memory, self.arithmetic = library, library.memory, library.arithmetic
         self.sweeps = {
-            stage: Sweep.of(stage, group.positions[stage], shape, memory, arithmetic) for stage in group.stages
+            stage: Sweep.of(stage, group.positions[stage], shape, self.memory, self.arithmetic)
+            for stage in group.stages
         }
         self.step = var("step") if group.loop is None else group.loop.counter
         self.updates = {node: self._update(node) for node in group.body if node not in self.sweeps}
         self.state = list(dict.fromkeys(target for update in self.updates.values() for target in update.targets))
-        self._numbers = count()
 
     def _update(self, node: Statement | Rebind) -> ir.Assign:
         if isinstance(node, Rebind):
@@ -248,9 +245,7 @@ class GroupWriter:
             else:
                 low, high = (start - stop) // -step + 1, (start - first) // -step + 1
             lows[counter], highs[counter] = greatest(low, 0), least(high, highs[counter])
-        body = SweepWriter(self.sweeps[stage], self.shape, self.memory, self.arithmetic.machine).write()
-        name = f"{self.name}_{stage.buffer!r}_sweep{next(self._numbers)}"
-        call = ir.outline(name, body, f"{basename(stage.place[0])}:{stage.place[1]}")
+        call = self.library.call(self.sweeps[stage], self.shape)
         bounds = [*map(ir.Declare, FIRSTS, lows), *map(ir.Declare, STOPS, highs)]
         is_inside = all_of(FIRSTS[axis] < STOPS[axis] for axis in range(len(lows)))
         return [ir.If(all_of(conditions), [*bounds, *ir.when(is_inside, [call])])]
