@@ -80,6 +80,10 @@ class Printer(ABC):
             vector = Printer.convert(self, old, between, vector)
         return f"__builtin_convertvector({vector}, {self.type(new)})"
 
+    def blend(self, type: Type, mask: Type) -> str:
+        """The body of a function that takes each lane from `b` where the mask `a` is set, else from `c`."""
+        return f"return ({self.type(type)})((a & ({self.type(mask)})b) | (~a & ({self.type(mask)})c));"
+
     def load_once(self, type: Type, load: str) -> str:
         """A vector load whose value is used more than once."""
         return load
@@ -248,7 +252,7 @@ class Printer(ABC):
         elif op == "broadcast":
             body = f"return ({result}){{{', '.join('a' * type.lanes)}}};"
         elif op == "select":
-            body = f"{result} r; for (int i = 0; i < {type.lanes}; i++) r[i] = a[i] < 0 ? b[i] : c[i]; return r;"
+            body = self.blend(type, node.args[0].type)
         elif op == "patch":
             name = f"patch_{node.attr}_{type}"
             function, at = self.math_function(node.attr, type), "[i]" * (type.lanes > 1)

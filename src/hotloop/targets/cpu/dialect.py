@@ -79,6 +79,12 @@ class CpuPrinter(Printer):
         body = f'{result} r; WIDEN("{instruction}", r, a, {super().convert(old, new, "a")}); return r;'
         return self.define(name, f"static inline {result} {name}({self.type(old)} a) {{ {body} }}") + f"({vector})"
 
+    def blend(self, type: Type, mask: Type) -> str:
+        # For AVX2, GCC finds the blend instruction only in this form. For Arm, GCC 12 compiles this form wrongly.
+        if this_machine().vector_bytes != 32:
+            return super().blend(type, mask)
+        return f"{self.type(type)} r; for (int i = 0; i < {type.lanes}; i++) r[i] = a[i] < 0 ? b[i] : c[i]; return r;"
+
     def load_once(self, type: Type, load: str) -> str:
         return f"KEEP({self.type(type)}, {load})" if _is_register(type) else load
 
