@@ -102,6 +102,7 @@ STATEMENTS = {
     "branch": 1,
     "helper_call": 1,
     "terms": 1,
+    "deferred": 2,
 }
 # These often keep a loop from being blocked in time, so only some programs have them.
 UNRULY_STATEMENTS = {
@@ -116,6 +117,8 @@ UNRULY_STATEMENTS = {
     "helper_loop": 2,
     "whole_copy": 2,
     "solver_call": 2,
+    "transposed": 1,
+    "components": 2,
     "loop_counted_by_element": 1,
     "swap": 2,
 }
@@ -360,6 +363,16 @@ class Writer:
             region = self.region(array)
             self.assign(output, region, self.neighbours(output.kind, array, region))
 
+    def deferred(self):
+        """A value of any shape, or a view, whose inputs may be overwritten before it is stored."""
+        array, name = self.target(), self.name("kept")
+        with self.at_one_end():
+            region = self.pick(self.region, self.edge_region)(array)
+            target = self.part(array, region, is_target=True)
+            self.emit(f"{name} = {self.value(array.kind, region, self.pick(0, 1, 2))}")
+        self.pick(self.update, self.update_in_place, self.edge, self.copy_then_update, self.update_then_swap)()
+        self.emit(f"{target} = {name}")
+
     def view(self):
         array = self.target()
         region = self.region(array, is_dense=True)
@@ -522,13 +535,30 @@ class Writer:
         array, axis = self.target(), self.random.randrange(self.rank)
         region, row = list(self.region(array)), self.name("row")
         if self.counters and self.chance(0.5):
-            region[axis] = f"{self.pick(*self.counters)} % 3"
-            return self.assign(array, tuple(region))
+            counter, period = self.pick(*self.counters), self.pick(2, 3)
+            rows = [f"({counter} + {self.pick(0, 1)}) % {period}" for _ in range(2)]
+            written, read = ((*region[:axis], index, *region[axis + 1 :]) for index in rows)
+            return self.assign(array, written, self.value(array.kind, read))
         longest = max(other.cuts[axis] or 0 for other in self.arrays)
         with self.block(f"for {row} in range(1, n{axis} - {longest + 1}):"):
             target = self.part(array, (*region[:axis], row, *region[axis + 1 :]), is_target=True)
             region[axis] = f"{row} {self.pick('- 1', '+ 1')}"
             self.emit(f"{target} = {self.value(array.kind, tuple(region), 1)}")
+
+    def components(self):
+        """Takes one axis as a list of fields."""
+        array, axis = self.target(), self.random.randrange(self.rank)
+        region = self.region(array)
+        for _ in range(self.pick(2, 3)):
+            written, read = ((*region[:axis], self.pick(*"012"), *region[axis + 1 :]) for _ in range(2))
+            self.assign(array, written, self.neighbours(array.kind, self.pick(*self.twins(array)), read))
+
+    def transposed(self):
+        array, side = self.target(), self.name("side")
+        region = self.region(array, is_dense=True)
+        self.emit(f"{side} = min({self.part(array, region)}.shape + (99,))")
+        cube = f"[{', '.join([f':{side}'] * self.rank)}]"
+        self.emit(f"{self.part(array, region)}{cube} = ({self.value(array.kind, region)}){cube}.T")
 
     def coarsen(self):
         array, axis = self.target(), self.random.randrange(self.rank)
