@@ -12,7 +12,7 @@ from benchmarks.stencils.inputs import Inputs
 from benchmarks.stencils.reference import Reference, WrongResultError, check_normal
 
 SHORTEST_TIMING_SECONDS = 0.02  # Shorter calls are timed in batches.
-LEAST_TOTAL_SECONDS = 0.5  # Short runs get more repeats than were asked for.
+LEAST_TOTAL_SECONDS = 1.5  # Short runs get more repeats than were asked for, to outlast a noisy moment.
 HOPELESS = 1.5  # A variant this many times slower than the best peer so far is timed only once.
 
 

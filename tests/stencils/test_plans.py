@@ -119,6 +119,19 @@ def test_a_pass_is_one_sweep_and_a_swap(function):
     assert [leaning.skew for leaning in group.slants.values()] == [1, 1]
 
 
+def reaction(a, b, c, steps):
+    u, v = a[1:-1, 1:-1], b[1:-1, 1:-1]
+    for _ in range(steps):
+        spread_u, spread_v, reacted = around(a) - 4 * u, around(b) - 4 * v, u * v * v
+        u += 0.16 * spread_u - reacted
+        v += 0.08 * spread_v + reacted
+
+
+def test_coupled_fields_take_one_shadow_each():
+    plan = plan_of(reaction)
+    assert len(time_loop(plan).stages) == len(allocated(plan)) == 2
+
+
 def test_margins_that_never_change_are_not_copied_at_each_update():
     assert len(time_loop(plan_of(two_half_steps)).stages) == 2
 
@@ -218,6 +231,18 @@ def a_condition_is_folded_away(a, b, c, steps):
     c[...] = np.where(b > 0.5, x, y)
 
 
+def a_loop_overwrites_what_a_temporary_was_made_from(a, b, c, steps):
+    first = a * 0.5
+    for _ in range(steps):
+        b[...] = 0.5 * b + first
+        a[...] = 0.1 * b
+
+
+def each_row_comes_from_the_last(a, b, c, steps):
+    for row in range(len(a) - 1):
+        a[row + 1, 1:-1] = 0.5 * (a[row, 2:] + a[row, :-2])
+
+
 def relaxed(u, source, count):
     other = u.copy()
     for _ in range(count):
@@ -249,6 +274,9 @@ def two_names_are_carried_through_one_solver(a, b, c, steps):
         a_count_is_carried,
         a_count_is_an_element,
         a_condition_is_folded_away,
+        a_loop_overwrites_what_a_temporary_was_made_from,
+        each_row_comes_from_the_last,
+        reaction,
         a_solver_gives_its_argument_or_a_new_array,
         two_names_are_carried_through_one_solver,
     ],

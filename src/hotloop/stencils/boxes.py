@@ -114,7 +114,8 @@ def outside(statement: Statement, hole: Touch) -> list[Statement]:
     slabs = []
     for axis in statement.buffer.order:
         first, last, _ = spans_of(hole)[axis]
-        for starts[axis], extents[axis] in ((ZERO, first), (last + 1, statement.extents[axis] - last - 1)):
+        for side in ((ZERO, first), (last + 1, statement.extents[axis] - last - 1)):
+            starts[axis], extents[axis] = side
             if extents[axis] is not ZERO:
                 moved = {counter: counter + start for counter, start in zip(statement.counters, starts, strict=True)}
                 slabs.append(replace(statement.substituted(moved), extents=tuple(extents)))

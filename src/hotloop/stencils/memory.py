@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from hotloop.kernel import ir
 from hotloop.kernel.expr import ONE, ZERO, Expr, cast, const, linear, load, rewrite, substitute, var
 from hotloop.kernel.types import BOOL, U8, Type
-from hotloop.stencils.program import Buffer, Kind, Program, Rebind, nodes, statements, used
+from hotloop.stencils.program import Buffer, Kind, Program, Rebind, nodes, used
 
 
 def stored_type(type: Type) -> Type:
@@ -26,12 +26,6 @@ class Memory:
         self.first_strides = {
             array: tuple(substitute(stride, constants) for stride in _strides(array)) for array in self.arrays
         }
-
-    @property
-    def specialisation(self) -> tuple[object, ...]:
-        """All that the code can have taken from the constants: the strides, and the lengths of rows in volumes."""
-        rows = [e for s in statements(self.program.body) if len(s.extents) > 2 for e in s.extents]
-        return *self.first_strides.values(), *(substitute(extent, self.constants) for extent in rows)
 
     def pointer(self, buffer: Buffer) -> Expr:
         return var(repr(buffer), stored_type(buffer.type).pointer)

@@ -19,10 +19,13 @@ from hotloop.targets.cpu.machine import Machine
 _THIN = 12  # points along an axis, below which tiling it only adds overhead
 _SHORT_ROW = 256  # bytes, below which a row is never cut
 _LONG_ROW = 32 << 10  # bytes, in which the prefetcher's slow start on a row no longer shows
+_LONG_STRIP = 96 << 10  # bytes of consecutive rows; fewer lose more to the prefetcher than they gain in cache
 # Work is counted in operations times the bytes of an element. A core does about 2e11 a second.
 _WORK_PER_THREAD = 2_000_000  # in a launch, to be worth waking
 _WORK_PER_PASS = 200_000  # for each thread, to keep a pipeline of them busy
+_WORK_PER_LAUNCH = 1_000_000  # for each thread, when launches follow each other closely
 _WORK_PER_BATCH = 5e10  # for each thread, between checks for Ctrl-C
+_SHALLOW = 6  # passes; a pipeline of shallower time tiles spends its time handing data from core to core
 _DEPTHS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64)
 
 
@@ -90,6 +93,8 @@ def choose(group: Group, assumptions: Assumptions, machine: Machine, threads: in
         bypasses_cache=is_streaming and len(group.stages) == 1,
     )
     single = tiler.single()
+    if group.loop is not None and (slabs := tiler.step_by_step()):
+        return Schedule(shape, slabs, slabs)
     deep = single if group.loop is None else tiler.deep()
     batch = max(deep.depth * ceil(deep.workers / deep.columns), int(_WORK_PER_BATCH * deep.workers / demand.work))
     return Schedule(shape, single, deep, 2 * _WORK_PER_THREAD // demand.work, batch)
@@ -139,6 +144,18 @@ class _Tiler:
         slab = l2 // 2 // (self.cell * min(strip, ceil(self.across / columns))) - self.halo
         return Tiling((min(max(2, slab), part), strip, *self.inner), columns, workers=workers)
 
+    def _is_crowded(self, depth: int, side_by_side: int) -> bool:
+        """Time tiles that run at once must fit along the first axis, one behind another."""
+        return side_by_side > 1 and depth * self.skew * side_by_side > 0.8 * self.length
+
+    def step_by_step(self) -> Tiling | None:
+        """For a grid in cache that is too short for a pipeline: one slab a thread, and a launch for each pass."""
+        workers = min(self.threads, self.demand.work // _WORK_PER_LAUNCH)
+        is_cached = self.demand.bytes <= self.cache_share * min(workers, self.machine.l3_cores)
+        if not (self.group.is_pointwise and is_cached and self._is_crowded(_SHALLOW, workers)):
+            return None
+        return Tiling((ceil(self.length / workers), *[WHOLE] * len(self.axes[1:])), workers=workers)
+
     def deep(self) -> Tiling:
         workers = max(1, min(self.threads, self.demand.work // _WORK_PER_PASS))
         if workers == 1 and self.demand.bytes <= self.machine.l2:
@@ -152,23 +169,25 @@ class _Tiler:
         slab = min(4, 2 * ceil(max(self.skew, 1) / 2))
         if self.is_across_rows:
             fitting = l2 // 2 // (self.cell * min(self.across, self.longest_row))
-            slab = max(slab, min(fitting, 16, self.length // (8 * workers)) // 2 * 2)
+            slab = max(slab, min(fitting, 8, self.length // (8 * workers)) // 2 * 2)
+        elif self.across * self.cell * (4 + self.halo) <= l2:
+            slab = 4
 
         def columns_for(depth: int) -> int:
             planes = depth * self.skew + slab + self.halo
             width = self.cache_share // (self.pencil * planes)
-            width = min(width // 2, self.longest_row) if self.is_across_rows else width - depth * lean // 2
+            width = min(width // 2, self.longest_row) if self.is_across_rows else width - depth * lean // 4
             columns = ceil(self.across / max(width, 4))
             return min(MOST_COLUMNS, columns if columns < workers else ceil(columns / workers) * workers)
 
         def cost(depth: int) -> float:
             columns = columns_for(depth)
-            # Time tiles that run side by side must fit along the first axis, one behind another.
-            is_crowded = columns < workers and depth * self.skew * ceil(workers / columns) > self.length / 2
+            is_crowded = self._is_crowded(depth, ceil(workers / columns))
             return traffic_share(self.group, self.demand, self.axes, columns, depth) + is_crowded
 
         depth = min(_DEPTHS, key=cost)
         columns = columns_for(depth)
-        strip = max(8, min(4 * lean, 16), l2 * 2 // 3 // (self.cell * (slab + 2 * self.skew)) - 2 * lean)
+        run = _LONG_STRIP * self.demand.bytes_per_point // (self.demand.widest * self.cell)
+        strip = max(8, run, l2 * 2 // 3 // (self.cell * (slab + 2 * self.skew)) - 2 * lean)
         strip = WHOLE if self.is_across_rows else _even(ceil((self.across + depth * lean) / columns), strip)
         return Tiling((slab, strip, *self.inner), columns, depth, workers)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from hotloop.stencils.passes.families import split_families
 from hotloop.stencils.passes.listing import Listing
-from hotloop.stencils.passes.shadows import remove_self_overlap, swap_copies
+from hotloop.stencils.passes.shadows import remove_self_overlap, reuse_copies, swap_copies
 from hotloop.stencils.passes.storage import drop_overwritten, drop_unread, share_storage
 from hotloop.stencils.passes.symbols import drop_unit_axes, pin_distances, resolve_symbols
 from hotloop.stencils.passes.temporaries import fuse_temporaries, inline_single_uses, separate_versions
@@ -21,6 +21,7 @@ PASSES = (
     fuse_temporaries,
     drop_overwritten,
     remove_self_overlap,
+    reuse_copies,
     swap_copies,
     drop_overwritten,
     drop_unread,

@@ -34,11 +34,31 @@ def _is_hazard(listing: Listing, write: Touch, read: Touch) -> bool:
     )
 
 
+def reuse_copies(listing: Listing) -> None:
+    """Two copies of an array that has not changed between them are one."""
+    readers = listing.readers()
+    for loop in _outermost_loops(listing):
+        latest: dict[tuple[Buffer, tuple[Loop, ...]], int] = {}
+        for position in _copies(listing, loop):
+            copy = listing[position]
+            key = (copy.value.attr, listing.loops(position))
+            if key in latest and not listing.changes(copy.reads[0], latest[key], position):
+                for use in readers[copy.buffer]:
+                    listing[use] = listing[use].redirected(copy.buffer, listing[latest[key]].buffer)
+                listing[position] = None
+            else:
+                latest[key] = position
+
+
+def _outermost_loops(listing: Listing) -> list[Loop]:
+    return list(dict.fromkeys(entry.loops[0] for entry in listing.entries if entry.loops))
+
+
 def swap_copies(listing: Listing) -> None:
     """Turns `old = u.copy(); u[1:-1] = f(old)` into a swap, and a copy of only the margins."""
     spares: dict[Buffer, list[Buffer]] = {}  # each array's shadows, which one loop leaves to the next
     rebinds: list[Rebind] = []
-    for loop in dict.fromkeys(entry.loops[0] for entry in listing.entries if entry.loops):
+    for loop in _outermost_loops(listing):
         for array in dict.fromkeys(listing[position].value.attr for position in _copies(listing, loop)):
             copies = {
                 position: update

@@ -21,7 +21,7 @@ static inline void hotloop_publish(idx *counter, idx value) { __atomic_store_n(c
 static inline void hotloop_await(idx *counter, idx value) {
   if (__atomic_load_n(counter, __ATOMIC_ACQUIRE) < value) hotloop_wait(counter, value);
 }
-#define hotloop_prefetch(address) __builtin_prefetch(address, 0, 2)
+#define hotloop_prefetch(address) __builtin_prefetch(address)
 #ifdef __AVX__
 /* GCC would rather load a vector again than keep it, but loads are what a stencil runs out of. */
 #define KEEP(type, load) ({ type kept = load; __asm__("" : "+v"(kept)); kept; })
