@@ -12,10 +12,10 @@ def outcome(function, program, arguments):
 
 
 def expected_outcome(program, arguments):
-    """None if NumPy refuses, as it does an index beyond a tiny grid."""
+    """None if NumPy refuses, as it does an index beyond a tiny grid, or a single number that its array cannot hold."""
     try:
         return outcome(program.function(), program, arguments)
-    except (IndexError, ValueError):
+    except (IndexError, OverflowError, ValueError):
         return None
 
 

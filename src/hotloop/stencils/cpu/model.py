@@ -26,7 +26,7 @@ _WORK_PER_PASS = 200_000  # for each thread, to keep a pipeline of them busy
 _WORK_PER_LAUNCH = 1_000_000  # for each thread, when launches follow each other closely
 _WORK_PER_BATCH = 5e10  # for each thread, between checks for Ctrl-C
 _SHALLOW = 6  # passes; a pipeline of shallower time tiles spends its time handing data from core to core
-_DEPTHS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64)
+_DEPTHS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 40)
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def choose(group: Group, assumptions: Assumptions, machine: Machine, threads: in
     shape = Shape(
         tiler.axes,
         rows=1 if is_streaming else 2,
-        streams=machine.l1_ways if demand.bytes > machine.l2 * threads else 0,
+        streams=machine.l1_ways,
         joins_rows=True,
         prefetches=is_streaming,
         bypasses_cache=is_streaming and len(group.stages) == 1,
@@ -169,9 +169,7 @@ class _Tiler:
         slab = min(4, 2 * ceil(max(self.skew, 1) / 2))
         if self.is_across_rows:
             fitting = l2 // 2 // (self.cell * min(self.across, self.longest_row))
-            slab = max(slab, min(fitting, 8, self.length // (8 * workers)) // 2 * 2)
-        elif self.across * self.cell * (4 + self.halo) <= l2:
-            slab = 4
+            slab = max(slab, min(fitting, 8 if self.across * self.cell < self.machine.l1 // 8 else 4, self.length // (8 * workers)) // 2 * 2)
 
         def columns_for(depth: int) -> int:
             planes = depth * self.skew + slab + self.halo

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from hotloop.kernel import ir, lanes
@@ -10,6 +10,7 @@ from hotloop.kernel.expr import Expr, cast, const, factor_of, least, offset, sel
 from hotloop.kernel.types import INDEX, Type
 
 _LARGEST_COPIED = 400  # nodes in a row's body, past which it is not copied to align the row
+_WORTH_ALIGNING = 6  # vectors in a row, below which one more costs more than split accesses do
 _WORTH_SCATTERING = 50  # nodes, below which storing lane by lane costs more than vectors save
 _SHORTEST_BYPASS = 8 << 10  # bytes; the cache lines at a row's ends, written both ways, are very slow
 
@@ -59,30 +60,38 @@ class Row:
     def vector(self, width: int) -> list[ir.Statement]:
         """For a row of at least one vector. The vectors at its ends overlap the rest, so there is no scalar tail."""
         counter, first, stop = self.counter, self.first, self.stop
-        begin, end = var("begin"), var("end")
-        tail = self._partial(Expr.__ge__, end, width)
         if self._step != 1 or len(walk(*self.assign.values)) > _LARGEST_COPIED:
-            return [ir.For(end, first, stop, [ir.Declare(counter, least(end, stop - width)), tail], const(width))]
-
+            return self._compact(width)
+        begin, end = var("begin"), var("end")
         fetches = [ir.Intrinsic("prefetch", (offset(*place.args),)) for place in self.prefetches]
         whole = lanes.vectorize(self.assign, counter, width)
         middle: ir.Statement = ir.For(counter, begin, end, [*fetches, whole], const(width))
         if self.bypasses_cache and len(whole.targets) == 1:
             direct = ir.For(counter, begin, end, [*fetches, replace(whole, bypasses_cache=True)], const(width))
             middle = ir.If(end - begin >= _SHORTEST_BYPASS // self.home.type.size, [direct], [middle])
-        return [
-            ir.Declare(begin, first + -element_number(substitute(self._guide(width), {counter: first})) % width),
+        to_alignment = -element_number(substitute(self._guide(width), {counter: first})) % width
+        block: list[ir.Statement] = [
+            ir.Declare(begin, first + select(stop - first >= _WORTH_ALIGNING * width, to_alignment, 0)),
             ir.Declare(end, stop - (stop - begin) % width),
-            ir.If(unequal(begin, first), [ir.Declare(counter, first), self._partial(Expr.__lt__, begin, width)]),
-            middle,
-            ir.If(unequal(end, stop), [ir.Declare(counter, stop - width), tail]),
         ]
+        ends = {"head": (unequal(begin, first), first), "tail": (unequal(end, stop), stop - width)}
+        if not self.rereads:
+            head, tail = (ir.If(is_needed, [ir.Declare(counter, at), whole]) for is_needed, at in ends.values())
+            return [*block, head, middle, tail]
+        stores = []  # the ends are computed before the middle changes what they read, and stored after it
+        for name, (is_needed, at) in ends.items():
+            held = tuple(var(f"{name}{row}", value.type) for row, value in enumerate(whole.values))
+            block += [ir.Declare(v, Expr("broadcast", v.type, (const(0, v.type.element),))) for v in held]
+            block.append(ir.If(is_needed, [ir.Declare(counter, at), replace(whole, targets=held)]))
+            stores.append(ir.If(is_needed, [ir.Declare(counter, at), replace(whole, values=held)]))
+        return [*block, middle, *stores]
 
-    def _partial(self, is_own: Callable[[Expr, int], Expr], boundary: Expr, width: int) -> ir.Assign:
-        """A vector that overlaps another. Computing a lane twice is harmless, unless the value reads its target."""
-        assign = self.assign
+    def _compact(self, width: int) -> list[ir.Statement]:
+        """One copy of the body. Where a value reads its target, the last vector leaves alone the lanes that are done."""
+        assign, done = self.assign, var("done")
         if self.rereads:
-            is_kept = is_own(cast(self.counter - boundary, Type("i", assign.targets[0].type.bits)), 0)
+            is_new = cast(self.counter - done, Type("i", assign.targets[0].type.bits)) >= 0
             pairs = zip(assign.values, assign.targets, strict=True)
-            assign = replace(assign, values=tuple(select(is_kept, new, old) for new, old in pairs))
-        return lanes.vectorize(assign, self.counter, width)
+            assign = replace(assign, values=tuple(select(is_new, new, old) for new, old in pairs))
+        body = [ir.Declare(self.counter, least(done, self.stop - width)), lanes.vectorize(assign, self.counter, width)]
+        return [ir.For(done, self.first, self.stop, body, const(width))]
