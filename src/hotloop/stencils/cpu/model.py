@@ -11,6 +11,7 @@ from hotloop.stencils.assumptions import Assumptions
 from hotloop.stencils.boxes import axes_of, lines_of, volume
 from hotloop.stencils.costs import operations
 from hotloop.stencils.cpu.schedule import MOST_COLUMNS, WHOLE, Schedule, Shape, Tiling
+from hotloop.stencils.cpu.scratch import LINE
 from hotloop.stencils.cpu.streams import values_of
 from hotloop.stencils.groups import Group
 from hotloop.stencils.program import Buffer, Rebind, Touch
@@ -87,7 +88,7 @@ def choose(group: Group, assumptions: Assumptions, machine: Machine, threads: in
     shape = Shape(
         tiler.axes,
         rows=1 if is_streaming else 2,
-        streams=machine.l1_ways,
+        streams=machine.l1_ways * (1 if _crowds_cache_sets(group, demand, assumptions, machine) else 2),
         joins_rows=True,
         prefetches=is_streaming,
         bypasses_cache=is_streaming and len(group.stages) == 1,
@@ -98,6 +99,14 @@ def choose(group: Group, assumptions: Assumptions, machine: Machine, threads: in
     deep = single if group.loop is None else tiler.deep()
     batch = max(deep.depth * ceil(deep.workers / deep.columns), int(_WORK_PER_BATCH * deep.workers / demand.work))
     return Schedule(shape, single, deep, 2 * _WORK_PER_THREAD // demand.work, batch)
+
+
+def _crowds_cache_sets(group: Group, demand: Demand, assumptions: Assumptions, machine: Machine) -> bool:
+    """Whether many streams may fall in one set: those of large arrays do, and so do planes a whole way apart."""
+    way = machine.l1 // machine.l1_ways
+    buffer = max((stage.buffer for stage in group.stages), key=lambda buffer: len(buffer.shape))
+    plane = buffer.type.size * prod(assumptions.sample(buffer.shape[axis]) for axis in buffer.order[1:])
+    return min(plane % way, -plane % way) < 2 * LINE or demand.bytes_per_point > demand.widest * machine.l1_ways // 2
 
 
 def _even(extent: int, most: int) -> int:
@@ -169,7 +178,12 @@ class _Tiler:
         slab = min(4, 2 * ceil(max(self.skew, 1) / 2))
         if self.is_across_rows:
             fitting = l2 // 2 // (self.cell * min(self.across, self.longest_row))
-            slab = max(slab, min(fitting, 8 if self.across * self.cell < self.machine.l1 // 8 else 4, self.length // (8 * workers)) // 2 * 2)
+            slab = max(
+                slab,
+                min(fitting, 8 if self.across * self.cell < self.machine.l1 // 8 else 4, self.length // (8 * workers))
+                // 2
+                * 2,
+            )
 
         def columns_for(depth: int) -> int:
             planes = depth * self.skew + slab + self.halo
