@@ -214,3 +214,7 @@ def test_a_file_edited_after_its_import(run):
 def test_importing_loads_nothing_heavy(run):
     loaded = run("import sys, hotloop; print(*sys.modules)", prelude="").split()
     assert not {"scipy", "matplotlib", "nibabel", "IPython", "PIL", "rich", "subprocess"}.intersection(loaded)
+
+
+def test_bioheat_needs_no_import_of_its_own(run):
+    assert run("import hotloop; print(hotloop.bioheat.simulate.__name__)", prelude="").strip() == "simulate"

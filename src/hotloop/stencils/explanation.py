@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from os.path import basename
 
 from hotloop.kernel.expr import Expr, walk
-from hotloop.stencils.boxes import volume
 from hotloop.stencils.costs import operations
 from hotloop.stencils.cpu import model
 from hotloop.stencils.cpu.schedule import Schedule, Tiling
@@ -66,6 +65,10 @@ class _Writer:
             if isinstance(step, Repeat):
                 yield f"{self._loop(step.loop)}, not blocked in time, because {step.reason}:"
                 yield from ("  " + line for line in self.steps(step.body))
+            elif isinstance(step, Group) and step.stages[0].settles:
+                yield f"copy {step.stages[0].buffer.name} home, if the last step ends in its shadow"
+            elif isinstance(step, Group) and step.loop is None and all(map(_is_margin, step.stages)):
+                yield f"copy the margins to {step.stages[0].buffer.name}"
             elif isinstance(step, Group):
                 yield from self._group(step)
             else:
@@ -103,9 +106,9 @@ class _Writer:
         depths = (
             ""
             if group.loop is None
-            else f", {depth} steps deep, moving back {_box([group.slants[a].skew for a in axes])} a step"
+            else f", {_counted(depth, 'step')} deep, moving back {_box([group.slants[a].skew for a in axes])} a step"
         )
-        yield f"  tiles of {_box(sizes)}{depths}; {tiling.columns} columns on {workers} threads"
+        yield f"  tiles of {_box(sizes)}{depths}; {_counted(tiling.columns, 'column')} on {_counted(workers, 'thread')}"
         yield f"  bytes per point and step: {self._traffic(group, demand, axes, tiling, depth)}"
         if group.loop is not None:
             skew = group.slants[axes[0]].skew
@@ -118,21 +121,34 @@ class _Writer:
         return f"{demand.traffic * share:.1f} to and from memory ({demand.traffic} for one sweep a step)"
 
     def _stage(self, group: Group, stage: Statement) -> list[str]:
+        if _is_margin(stage):
+            return [f"copy a margin to {stage.buffer.name}"]
         sweep = self.driver.writers[group].sweeps[stage]
         values = values_of(sweep.statement)
         extents = [self.assumptions.sample(extent) for extent in stage.extents]
-        facts = [f"{_box(extents) or 'one'} point{'s' * (volume(stage.extents, self.assumptions) != 1)}"]
-        facts += [f"{len(stage.reads)} reads", f"{operations(*values_of(stage))} operations"]
+        facts = [f"{_box(extents)} points" if extents else "1 point", _counted(len(stage.reads), "read")]
+        facts.append(_counted(operations(*values_of(stage)), "operation"))
         if stage.extents:
-            facts.append(f"about {max(map(_registers, values)) * sweep.rows} registers")
+            facts.append(f"about {_counted(max(map(_registers, values)) * sweep.rows, 'register')}")
         if sweep.rows > 1:
             facts.append(f"{sweep.rows} rows at once")
         if stage.locals:
             facts.append(f"in tile scratch: {', '.join(local.buffer.name or 'a temporary' for local in stage.locals)}")
         if (parts := len(values) - len(stage.locals)) > 1:
             facts.append(f"in {parts} sweeps")
-        what = "only if the steps end in its shadow" if stage.settles else linecache.getline(*stage.place).strip()[:72]
+        what = linecache.getline(*stage.place).strip()[:72]
         return [f"stage {stage.buffer.name or 'temporary'} at {_place(stage.place)}: {what}", "  " + ", ".join(facts)]
+
+
+def _is_margin(stage: Statement) -> bool:
+    """Whether a stage only keeps an array and its shadow alike where the update does not reach."""
+    source = stage.value
+    is_copy = source.op == "read" and source.args == stage.target.args
+    return is_copy and stage.buffer.kind is Kind.SLOT and source.attr.family is stage.buffer.family
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _registers(value: Expr) -> int:

@@ -193,7 +193,8 @@ class _Tiler:
             is_crowded = self._is_crowded(depth, ceil(workers / columns))
             return traffic_share(self.group, self.demand, self.axes, columns, depth) + is_crowded
 
-        depth = min(_DEPTHS, key=cost)
+        deepest = max(8, 4 * _WORK_PER_BATCH * workers / self.demand.work)  # Ctrl-C waits for a whole time tile
+        depth = min((depth for depth in _DEPTHS if depth <= deepest), key=cost)
         columns = columns_for(depth)
         run = _LONG_STRIP * self.demand.bytes_per_point // (self.demand.widest * self.cell)
         strip = max(8, run, l2 * 2 // 3 // (self.cell * (slab + 2 * self.skew)) - 2 * lean)
