@@ -52,7 +52,11 @@ def _first_call_costs(case: Case, threads: int | None) -> Iterator[Cost]:
 
 
 def _import_seconds() -> float:
-    return min(float(subprocess.check_output([sys.executable, "-c", IMPORT_SCRIPT])) for _ in range(5))
+    """With bytecode at hand, as pip leaves it. An editable install may have none."""
+    with tempfile.TemporaryDirectory() as folder:
+        environment = {**os.environ, "PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
+        command = [sys.executable, "-c", IMPORT_SCRIPT]
+        return min(float(subprocess.check_output(command, env=environment)) for _ in range(5))
 
 
 def _first_call_seconds(inputs: Inputs, cache: str, threads: int | None) -> float:

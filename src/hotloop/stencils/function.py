@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType, MethodType
-from typing import Any, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from numpy import ndarray
 
@@ -15,9 +15,11 @@ from hotloop.errors import UnsupportedError
 from hotloop.kernel.python.outside import Compiled
 from hotloop.stencils import tuning
 from hotloop.stencils.cpu.schedule import Schedule
-from hotloop.stencils.explanation import Explanation, explain
 from hotloop.stencils.options import Options
 from hotloop.stencils.plans import MISMATCH, Call, Plan
+
+if TYPE_CHECKING:
+    from hotloop.stencils.explanation import Explanation
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -66,6 +68,8 @@ class Stencil(Compiled, Generic[P, R]):
 
     def explain(self, *args: P.args, **kwargs: P.kwargs) -> Explanation:
         """Prints how such a call would run, without running it. In a notebook it also draws the tiles."""
+        from hotloop.stencils.explanation import explain
+
         with _compiling:
             plan, call = self._plan((*args, *kwargs.values()), kwargs)
             explanation = explain(plan, call, self._schedules(plan, call), self.options)

@@ -178,7 +178,7 @@ class _Tiler:
         slab = min(4, 2 * ceil(max(self.skew, 1) / 2))
         if self.is_across_rows:
             fitting = l2 // 2 // (self.cell * min(self.across, self.longest_row))
-            most = 8 if self.across * self.cell < self.machine.l1 // 8 else 4  # short rows need more to pay for a call
+            most = 8 if self.across * self.cell < self.machine.l1 // 16 else 4  # short rows need more to pay for a call
             slab = max(slab, min(fitting, most, self.length // (8 * workers)) // 2 * 2)
 
         def columns_for(depth: int) -> int:
