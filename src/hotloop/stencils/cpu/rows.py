@@ -87,7 +87,7 @@ class Row:
         return [*block, middle, *stores]
 
     def _compact(self, width: int) -> list[ir.Statement]:
-        """One copy of the body. Where a value reads its target, the last vector leaves alone the lanes that are done."""
+        """One copy of the body. Where a value reads its target, the last vector keeps the lanes that are done."""
         assign, done = self.assign, var("done")
         if self.rereads:
             is_new = cast(self.counter - done, Type("i", assign.targets[0].type.bits)) >= 0
