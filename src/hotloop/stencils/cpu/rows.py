@@ -93,5 +93,6 @@ class Row:
             is_new = cast(self.counter - done, Type("i", assign.targets[0].type.bits)) >= 0
             pairs = zip(assign.values, assign.targets, strict=True)
             assign = replace(assign, values=tuple(select(is_new, new, old) for new, old in pairs))
-        body = [ir.Declare(self.counter, least(done, self.stop - width)), lanes.vectorize(assign, self.counter, width)]
-        return [ir.For(done, self.first, self.stop, body, const(width))]
+        start = ir.Declare(self.counter, least(done, self.stop - width))
+        vector = lanes.vectorize(assign, self.counter, width)
+        return [ir.For(done, self.first, self.stop, [start, vector], const(width))]
