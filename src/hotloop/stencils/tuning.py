@@ -113,7 +113,6 @@ def _neighbours(schedule: Schedule, group: Group, call: Call) -> Iterator[Schedu
             if size != WHOLE:
                 sizes = (*tiling.sizes[:place], int(size * factor), *tiling.sizes[place + 1 :])
                 tilings.append(replace(tiling, sizes=sizes))
-    tilings.append(replace(tiling, workers=tiling.workers // 2))
     for changed in tilings:
         yield replace(schedule, single=changed) if is_single else replace(schedule, deep=changed)
     shapes = [replace(shape, rows=rows) for rows in (1, 2, 3)]
