@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 from .arguments import random_arguments, random_counts, random_shape, tiny_shape
 from .comparison import assert_same_outcome, expected_outcome, outcome
-from .programs import Program, random_program
+from .programs import Program
+from .writer import random_program
 
 
 @dataclass(frozen=True)
