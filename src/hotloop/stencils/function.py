@@ -63,7 +63,7 @@ class Stencil(Compiled, Generic[P, R]):
             self._keep(execute, arguments, kwargs)
         result = execute(arguments)
         if result is MISMATCH:
-            raise UnsupportedError(f"Something that {self._function.__name__} reads changes each time it is read.")
+            raise self._unsteady()
         return result
 
     def explain(self, *args: P.args, **kwargs: P.kwargs) -> Explanation:
@@ -101,9 +101,12 @@ class Stencil(Compiled, Generic[P, R]):
                 return plan, call
         plan = Plan(self._function, arguments, list(keywords))
         if not (call := plan.match(arguments)):
-            raise UnsupportedError(f"Something that {self._function.__name__} reads changes each time it is read.")
+            raise self._unsteady()
         plans[:] = [plan, *plans[: _MOST_VARIANTS - 1]]
         return plan, call
+
+    def _unsteady(self) -> UnsupportedError:
+        return UnsupportedError(f"Something that {self._function.__name__} reads changes each time it is read.")
 
     def _schedules(self, plan: Plan, call: Call) -> Sequence[Schedule]:
         return tuning.recall(self._function, plan, call, self.options) or self.options.schedules(plan, call)
