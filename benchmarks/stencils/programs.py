@@ -112,6 +112,33 @@ def wave_in_place(u, velocity, courant2, steps):
     return u
 
 
+def box_terms(radius):
+    """Each offset in a cube with its weight. The weights add up to 1 and all differ, so no product can be shared."""
+    span = range(-radius, radius + 1)
+    offsets = [(i, j, k) for i in span for j in span for k in span]
+    count = len(offsets)
+    return [(offset, (2 * n + 1) / count**2) for n, offset in enumerate(offsets)]
+
+
+def box_mean(u, r):
+    nx, ny, nz = u.shape
+    return sum(w * u[r + i : nx - r + i, r + j : ny - r + j, r + k : nz - r + k] for (i, j, k), w in box_terms(r))
+
+
+def box27(a, b, steps):
+    for _ in range(steps):
+        b[1:-1, 1:-1, 1:-1] = box_mean(a, 1)
+        a, b = b, a
+    return a
+
+
+def box125(a, b, steps):
+    for _ in range(steps):
+        b[2:-2, 2:-2, 2:-2] = box_mean(a, 2)
+        a, b = b, a
+    return a
+
+
 def fdtd(ex, ey, hz, source, steps):
     for t in range(steps):
         ey[0, :] = source[t]
