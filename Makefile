@@ -17,6 +17,11 @@ lint: .venv/.installed
 bench: .venv-bench/.installed
 	.venv-bench/bin/python -m benchmarks.stencils $(ARGS)
 
+# Installs nothing: it is for a machine that has a GPU and CuPy, and may be offline.
+.PHONY: gpu-check
+gpu-check:
+	PYTHONPATH="$(CURDIR)/src$${PYTHONPATH:+:$$PYTHONPATH}" PYTHONUNBUFFERED=1 $(PYTHON) -m benchmarks.gpu_check $(ARGS)
+
 .venv/.installed: EXTRA = dev
 .venv-bench/.installed: EXTRA = bench
 .venv/.installed .venv-bench/.installed: pyproject.toml

@@ -2,12 +2,16 @@
 
 import multiprocessing
 import os
+import signal
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from typing import Any
+from multiprocessing.process import BaseProcess
+from typing import Any, Self
 
 TIME_LIMIT_SECONDS = 900
+EXIT_SECONDS = 3  # For a process to tidy up before it is killed.
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,9 @@ class Failure:
 
     status: str
     cause: str
+
+    def __str__(self) -> str:
+        return f"{self.status} ({' '.join(self.cause.split())[:300]})"
 
 
 def usable_cores() -> int:
@@ -30,25 +37,64 @@ def limit_threads(threads: int) -> None:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
 
 
-def isolated(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Returns `function(*arguments)` from a fresh interpreter, or a `Failure`."""
-    context = multiprocessing.get_context("spawn")
-    receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=_reply, args=(sender, function, arguments))
-    process.start()
-    sender.close()
-    try:
-        if not receiver.poll(TIME_LIMIT_SECONDS):
-            return Failure("failed", f"no result in {TIME_LIMIT_SECONDS} s")
-        reply = receiver.recv()
-        process.join(10)
+class Worker:
+    """A fresh interpreter that serves calls until one fails. The next call then starts another.
+
+    With `whole_group`, every process that the worker has started ends with it.
+    """
+
+    def __init__(self, whole_group: bool = False) -> None:
+        self._whole_group = whole_group
+        self._process: BaseProcess | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type | None, *_: object) -> None:
+        self._stop(patience=0 if error_type else EXIT_SECONDS)
+
+    def call(self, seconds: float, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Returns `function(*arguments)`, or a `Failure`."""
+        if seconds <= 0:
+            return Failure("late", "its share of the time was used up")
+        if self._process is None:
+            self._start()
+        try:
+            self._connection.send((function, arguments))
+            answered = self._connection.poll(seconds)
+            reply = self._connection.recv() if answered else Failure("late", f"no result in {seconds:.0f} s")
+        except (EOFError, ConnectionError):
+            self._process.join(EXIT_SECONDS)
+            reply = Failure("failed", f"the process ended with code {self._process.exitcode}")
+        if isinstance(reply, Failure):
+            self._stop(patience=0)  # After a bad access on a GPU, every later call in that process fails too.
         return reply
-    except EOFError:
-        process.join(10)
-        return Failure("failed", f"the process ended with code {process.exitcode}")
-    finally:
+
+    def _start(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._connection, theirs = context.Pipe()
+        process = context.Process(target=_serve, args=(theirs, self._whole_group))
+        process.start()
+        theirs.close()
+        self._process = process
+
+    def _stop(self, patience: float) -> None:
+        process, self._process = self._process, None
+        if process is None:
+            return
+        self._connection.close()
+        process.join(patience)
+        if self._whole_group:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
         process.kill()
         process.join()
+
+
+def isolated(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Returns `function(*arguments)` from a fresh interpreter, or a `Failure`."""
+    with Worker() as worker:
+        return worker.call(TIME_LIMIT_SECONDS, function, *arguments)
 
 
 def failure_from(error: Exception) -> Failure:
@@ -56,8 +102,13 @@ def failure_from(error: Exception) -> Failure:
     return Failure(status, f"{type(error).__name__}: {error}")
 
 
-def _reply(sender: Connection, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
-    try:
-        sender.send(function(*arguments))
-    except Exception as error:
-        sender.send(failure_from(error))
+def _serve(connection: Connection, whole_group: bool) -> None:
+    if whole_group:
+        os.setsid()
+    with suppress(EOFError):
+        while True:
+            function, arguments = connection.recv()
+            try:
+                connection.send(function(*arguments))
+            except Exception as error:
+                connection.send(failure_from(error))

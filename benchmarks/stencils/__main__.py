@@ -23,12 +23,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks.isolation import Failure, limit_threads, usable_cores
+from benchmarks.options import Parser
 from benchmarks.stencils import report
 from benchmarks.stencils.contenders import CONTENDERS
 from benchmarks.stencils.latency import Cost, measure_costs
 from benchmarks.stencils.measure import Settings
 from benchmarks.stencils.throughput import Result, run_case
-from benchmarks.stencils.workloads import SIZE_SETS, WORKLOADS, Case
+from benchmarks.stencils.workloads import SIZE_SETS, Case
 
 CACHE_CONTENDERS = ("exact", "fast", "in-place", "numba")
 
@@ -48,6 +49,8 @@ def main() -> int:
         else:
             results = _run_size_set(size_set, options, settings)
             tables.append(f"### {size_set}, {threads} threads, billion updates/s\n\n{report.results_table(results)}")
+            if notes := report.failure_notes(results):
+                tables.append(notes)
             records[size_set] = [report.result_record(result) for result in results]
             failed |= any(result.failures for result in results if not result.contender.is_peer)
         if options.json:
@@ -79,17 +82,11 @@ def _chosen_cases(size_set: str, options: argparse.Namespace) -> list[Case]:
 
 
 def _parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="python -m benchmarks.stencils", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-
-    def add_names(option: str, choices: list[str], default: list[str] | None, note: str) -> None:
-        text = f"any of {', '.join(choices)} ({note})"
-        parser.add_argument(option[1:3], option, nargs="+", choices=choices, default=default, metavar="NAME", help=text)
-
-    add_names("--sizes", [*SIZE_SETS, "latency"], ["standard"], "default: standard")
-    add_names("--workloads", list(WORKLOADS), list(WORKLOADS), "default: all")
-    add_names("--contenders", list(CONTENDERS), None, "the first three are Hotloop; default: all")
+    parser = Parser("python -m benchmarks.stencils", __doc__)
+    parser.add_names("--sizes", [*SIZE_SETS, "latency"], ["standard"], "default: standard")
+    workloads = [case.name for case in SIZE_SETS["standard"]]
+    parser.add_names("--workloads", workloads, workloads, "default: all")
+    parser.add_names("--contenders", list(CONTENDERS), None, "the first three are Hotloop; default: all")
     parser.add_argument("-t", "--threads", type=int, metavar="N", help="default: the cores this process may use")
     parser.add_argument("-r", "--repeats", type=int, default=3, metavar="N", help="least timed runs (default: 3)")
     parser.add_argument("--no-check", dest="check", action="store_false", help="skip the comparison with NumPy")

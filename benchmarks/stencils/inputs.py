@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 
@@ -25,19 +26,24 @@ class Inputs:
 
     def program_call(self, in_place: bool) -> tuple[Callable, list]:
         """The workload's NumPy function and new arguments for it."""
-        workload, arguments = self.case.workload, self.load()
-        if in_place and workload.kind == "wave":
-            arguments[1].fill(0)  # Two equal time levels are a wave at rest.
-        elif in_place:
-            del arguments[1]
-        if workload.kind != "hdiff":
-            arguments.append(self.case.steps)
-        return workload.in_place_program if in_place else workload.program, arguments
+        return program_call(self.case, self.load(), in_place)
+
+
+def program_call(case: Case, arrays: list, in_place: bool = False) -> tuple[Callable, list]:
+    """The workload's NumPy function, and its arguments made from `arrays`."""
+    workload, arguments = case.workload, list(arrays)
+    if in_place and workload.kind == "wave":
+        arguments[1].fill(0)  # Two equal time levels are a wave at rest.
+    elif in_place:
+        del arguments[1]
+    if workload.kind != "hdiff":
+        arguments.append(case.steps)
+    return workload.in_place_program if in_place else workload.program, arguments
 
 
 @contextmanager
 def stored_inputs(case: Case) -> Iterator[Inputs]:
-    arrays = _generate(case)
+    arrays = generate(case)
     # Files on a disk would be written back while the contenders are being timed.
     in_memory = SHARED_MEMORY.is_dir() and shutil.disk_usage(SHARED_MEMORY).free > 2 * sum(a.nbytes for a in arrays)
     with tempfile.TemporaryDirectory(prefix="hotloop-bench-", dir=SHARED_MEMORY if in_memory else None) as folder:
@@ -47,9 +53,12 @@ def stored_inputs(case: Case) -> Iterator[Inputs]:
         yield Inputs(case, files)
 
 
-def _generate(case: Case) -> list[np.ndarray]:
-    """Fields in [0, 1) and coefficients inside the stability limits, so that long runs stay near 1."""
-    generator = np.random.default_rng(0)
+def generate(case: Case, xp: ModuleType = np) -> list:
+    """Fields in [0, 1) and coefficients inside the stability limits, so that long runs stay near 1.
+
+    `xp` is NumPy or CuPy. Each gives the same values every time.
+    """
+    generator = xp.random.default_rng(0)
 
     def random(scale: float = 1, shape: tuple[int, ...] = case.shape) -> np.ndarray:
         values = generator.random(shape, dtype=case.workload.dtype)
@@ -64,4 +73,4 @@ def _generate(case: Case) -> list[np.ndarray]:
         return [random(), random(), random(), random(shape=(case.steps,))]
     field = random()
     coefficient_scales = {"bioheat": [1 / 7] * 8, "wave": [0.08]}.get(kind, [])
-    return [field, field, *map(random, coefficient_scales)]
+    return [field, field.copy(), *map(random, coefficient_scales)]

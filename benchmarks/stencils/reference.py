@@ -31,11 +31,16 @@ class Reference:
             raise WrongResultError("the arrays differ from NumPy's bits")
 
     def check_close(self, field: np.ndarray) -> None:
-        # Rounding errors add up like a random walk.
-        tolerance = 200 * np.finfo(self.sample.dtype).eps * math.sqrt(self.steps) * np.abs(self.sample).max()
-        error = np.abs(_sample(field) - self.sample).max()
-        if not error <= tolerance:
-            raise WrongResultError(f"{error:.3g} from NumPy's result, where {tolerance:.3g} is allowed")
+        check_close(_sample(field), self.sample, self.steps, "NumPy")
+
+
+def check_close(field: np.ndarray, expected: np.ndarray, steps: int, source: str) -> None:
+    """Takes NumPy or CuPy arrays. `source` names who computed `expected`."""
+    # Rounding errors add up like a random walk.
+    tolerance = 200 * float(np.finfo(expected.dtype).eps) * math.sqrt(steps) * float(abs(expected).max())
+    error = float(abs(field - expected).max())
+    if not error <= tolerance:
+        raise WrongResultError(f"{error:.3g} from the result of {source}, where {tolerance:.3g} is allowed")
 
 
 def numpy_reference(inputs: Inputs, in_place: bool) -> Reference:

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from statistics import geometric_mean
 
 from benchmarks.isolation import Failure
+from benchmarks.markdown import markdown_table
 from benchmarks.stencils.contenders import CONTENDERS, Contender
 from benchmarks.stencils.latency import Cost
 from benchmarks.stencils.throughput import Result
@@ -14,10 +15,10 @@ Row = dict[Contender, Result]
 
 def result_line(result: Result) -> str:
     variants = "; ".join(
-        f"{variant} {_explained(outcome) if isinstance(outcome, Failure) else _figure(result.case, outcome)}"
+        f"{variant} {outcome if isinstance(outcome, Failure) else _figure(result.case, outcome)}"
         for variant, outcome in result.variants.items()
     )
-    return f"{result.case.name:<11}{result.case.size:<24}{result.contender.title:<18}{variants}"
+    return f"{result.case.name:<13}{result.case.size:<24}{result.contender.title:<18}{variants}"
 
 
 def cost_line(cost: Cost) -> str:
@@ -36,35 +37,45 @@ def result_record(result: Result) -> dict:
     }
 
 
-def results_table(results: list[Result]) -> str:
+def rows_by_case(results: list[Result]) -> dict[Case, Row]:
     rows: dict[Case, Row] = {}
     for result in results:
         rows.setdefault(result.case, {})[result.contender] = result
-    contenders = [c for c in CONTENDERS.values() if any(c in row for row in rows.values())]
+    return rows
+
+
+def results_table(
+    results: list[Result], averaged: tuple[str, ...] = TIME_STEPPING, averaged_label: str = "time-stepping"
+) -> str:
+    rows = rows_by_case(results)
+    contenders = sorted(dict.fromkeys(result.contender for result in results), key=lambda c: c.is_peer)
     ours = [contender for contender in contenders if not contender.is_peer]
 
     lines = [["Workload", "Size", *(c.title for c in contenders), "Best peer", *(f"{c.name} / best" for c in ours)]]
     for case, row in rows.items():
         best = _best_peer(row)
         figures = [_cell(row.get(contender)) for contender in contenders]
-        ratios = [_times(_speedup(row, contender)) for contender in ours]
+        ratios = [_times(speedup(row, contender)) for contender in ours]
         lines.append([case.name, case.size, *figures, best.contender.title if best else "", *ratios])
-    stepping = [row for case, row in rows.items() if case.name in TIME_STEPPING]
-    means = [_times(_mean_speedup(stepping, contender)) for contender in ours]
+    in_mean = [row for case, row in rows.items() if case.name in averaged]
+    means = [_times(_mean_speedup(in_mean, contender)) for contender in ours]
     if any(means):
-        lines.append(["Geometric mean", f"{len(stepping)} time-stepping", *[""] * (len(contenders) + 1), *means])
+        lines.append(["Geometric mean", f"{len(in_mean)} {averaged_label}", *[""] * (len(contenders) + 1), *means])
 
-    notes = [
-        f"- {result.contender.title} ({variant}) on {result.case.name}, {result.case.size}: {_explained(failure)}"
+    return markdown_table(lines)
+
+
+def failure_notes(results: list[Result]) -> str:
+    return "\n".join(
+        f"- {result.contender.title} ({variant}) on {result.case.name}, {result.case.size}: {failure}"
         for result in results
         for variant, failure in result.failures.items()
-    ]
-    return "\n".join([_markdown(lines), "", *notes]).rstrip()
+    )
 
 
 def costs_table(costs: list[Cost]) -> str:
     by_name = sorted(costs, key=lambda cost: [other.name for other in costs].index(cost.name))
-    return _markdown([["Cost", "Workload", "Measured"], *([c.name, c.workload, _cost_figure(c)] for c in by_name)])
+    return markdown_table([["Cost", "Workload", "Measured"], *([c.name, c.workload, _cost_figure(c)] for c in by_name)])
 
 
 def _best_peer(row: Row) -> Result | None:
@@ -72,7 +83,7 @@ def _best_peer(row: Row) -> Result | None:
     return min(timed, key=lambda result: result.seconds, default=None)
 
 
-def _speedup(row: Row, contender: Contender) -> float | None:
+def speedup(row: Row, contender: Contender) -> float | None:
     best, result = _best_peer(row), row.get(contender)
     return best.seconds / result.seconds if best and result and result.seconds else None
 
@@ -83,7 +94,7 @@ def _mean_speedup(rows: list[Row], contender: Contender) -> float | None:
     for row in rows:
         case = next(iter(row.values())).case
         only_form = contender.in_place and not case.workload.in_place_program  # FDTD is in place as it stands.
-        speedups.append(_speedup(row, CONTENDERS["exact"] if only_form else contender))
+        speedups.append(speedup(row, CONTENDERS["exact"] if only_form else contender))
     return geometric_mean(speedups) if speedups and all(speedups) else None
 
 
@@ -102,18 +113,8 @@ def _cell(result: Result | None) -> str:
 
 
 def _cost_figure(cost: Cost) -> str:
-    return _explained(cost.value) if isinstance(cost.value, Failure) else f"{cost.value:.3f} {cost.unit}"
+    return str(cost.value) if isinstance(cost.value, Failure) else f"{cost.value:.3f} {cost.unit}"
 
 
 def _times(ratio: float | None) -> str:
     return f"{ratio:.2f}x" if ratio else ""
-
-
-def _explained(failure: Failure) -> str:
-    return f"{failure.status} ({' '.join(failure.cause.split())[:300]})"
-
-
-def _markdown(lines: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines = [lines[0], ["-" * width for width in widths], *lines[1:]]
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)

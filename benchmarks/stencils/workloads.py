@@ -30,6 +30,9 @@ WORKLOADS = {
         Workload("wave3d", programs.wave, programs.wave_in_place, "float32", 4),
         Workload("fdtd2d", programs.fdtd, None, "float64", 0),
         Workload("hdiff", programs.hdiff, None, "float64", 0),
+        Workload("jacobi2d_f64", programs.jacobi, programs.jacobi_in_place, "float64", 1),
+        Workload("box27", programs.box27, None, "float64", 1),
+        Workload("box125", programs.box125, None, "float64", 2),
         Workload("small", programs.jacobi, programs.jacobi_in_place, "float32", 1),
     )
 }

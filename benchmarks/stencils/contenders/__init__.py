@@ -20,9 +20,11 @@ class Contender:
     title: str
     is_peer: bool = True
 
+    package = __name__
+
     @property
     def module(self) -> str:
-        return f"{__name__}.with_{self.name if self.is_peer else 'hotloop'}"
+        return f"{self.package}.with_{self.name if self.is_peer else 'hotloop'}"
 
     @property
     def variants(self) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """The update of one point, for the peers that build expressions. `u(*offset)` reads the field."""
 
-from benchmarks.stencils.programs import W0, W1, W2, W3, W4
+from benchmarks.stencils.programs import W0, W1, W2, W3, W4, box_terms
 
 STAR = ((0, 0, 0), (-1, 0, 0), (1, 0, 0), (0, -1, 0), (0, 1, 0), (0, 0, -1), (0, 0, 1))
 
@@ -13,6 +13,8 @@ def two_array_update(kind, u, previous, coefficients, number=float):
 
     if kind == "jacobi":
         return number(0.2) * (u(0, 0) + u(0, -1) + u(0, 1) + u(1, 0) + u(-1, 0))
+    if kind in ("box27", "box125"):
+        return sum(number(weight) * u(*offset) for offset, weight in box_terms(1 if kind == "box27" else 2))
     centre = u(0, 0, 0)
     if kind == "heat":
         return number(0.25) * centre + number(0.125) * ring(1)

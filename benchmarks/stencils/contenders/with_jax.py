@@ -1,4 +1,4 @@
-"""JAX on the CPU: `jit` and `fori_loop`, with donated buffers.
+"""JAX: `jit` and `fori_loop`, with donated buffers.
 
 Variants: `set` writes a slice with `.at[].set`; `pad` selects between the padded update and the old array, which XLA
 fuses into one pass.
@@ -12,7 +12,6 @@ from benchmarks.stencils.contenders import Prepared
 from benchmarks.stencils.contenders.formulas import hdiff_update, interior, two_array_update
 
 jax.config.update("jax_enable_x64", True)
-jax.config.update("jax_platforms", "cpu")
 
 
 def variants(case):
@@ -20,7 +19,13 @@ def variants(case):
 
 
 def prepare(inputs, variant, threads):
-    case, arrays = inputs.case, tuple(map(jnp.array, inputs.load()))
+    jax.config.update("jax_platforms", "cpu")
+    start = starter(inputs.case, tuple(map(jnp.array, inputs.load())), variant)
+    return Prepared(lambda: start().block_until_ready())
+
+
+def starter(case, arrays, variant):
+    """A function that starts all the steps, on the device that holds `arrays`, and returns the newest field."""
     if case.workload.kind == "hdiff":
         function, state, constants, newest = _hdiff, arrays[1:2], arrays[::2], 0
     elif case.workload.kind == "fdtd":
@@ -30,12 +35,12 @@ def prepare(inputs, variant, threads):
     assign = _assign_by_set if variant == "set" else _assign_by_pad
     advance = jax.jit(lambda *arrays: function(case, assign, *arrays), donate_argnums=0, keep_unused=True)
 
-    def run():
+    def start():
         nonlocal state
         state = advance(state, constants)
-        return state[newest].block_until_ready()
+        return state[newest]
 
-    return Prepared(run)
+    return start
 
 
 def _assign_by_set(array, slices, values):

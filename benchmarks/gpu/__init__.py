@@ -1,0 +1,1 @@
+"""Stencil benchmarks on a GPU: run `python -m benchmarks.gpu --help`."""

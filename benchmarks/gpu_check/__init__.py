@@ -1,0 +1,1 @@
+"""Everything that needs a real GPU, in one command: run `make gpu-check ARGS=--help`."""
