@@ -23,3 +23,7 @@ class BoundsError(InputError, IndexError):
 
 class CastingError(InputError, TypeError, OverflowError):
     """A value cannot take the type that it must have. NumPy raises one of the two built-in errors for the same."""
+
+
+class DeviceMemoryError(InputError, MemoryError):
+    """A call needs more memory than its device has free."""

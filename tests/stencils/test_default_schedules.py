@@ -16,10 +16,12 @@ TINY = replace(this_machine(), l1=4 << 10, l2=16 << 10, l3=256 << 10, l3_cores=4
 
 @dataclass(frozen=True)
 class OnTinyMachine(Options):
-    def schedules(self, plan, call):
+    def backend(self, plan, call):
+        backend = super().backend(plan, call)
         schedules = [model.choose(group, call.assumptions, TINY, self.threads) for group in plan.groups]
         assert all(schedule.fits(group) for schedule, group in zip(schedules, plan.groups, strict=True))
-        return schedules
+        backend.choose = lambda: schedules
+        return backend
 
 
 def inner(u, reach, axis=0, shift=0):

@@ -57,7 +57,7 @@ def test_one_plan_serves_several_shapes_and_one_kernel_any_strides(trial):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(plans, "_SPECIAL_KERNELS", 1)
         (plan,) = check(trial, OnCpu).plans
-    assert len(plan._kernels) <= 2
+    assert len(plan.drivers) <= 2
 
 
 def test_most_random_programs_are_blocked_in_time_and_stay_finite():

@@ -13,6 +13,7 @@
     cast bitcast                 to the node's type
     call(arguments...)           attr names a function of the C maths library, without its type suffix
     load(pointer, index)         one element, or consecutive ones for a vector
+    load_if(condition, pointer, index)  0, and no access, where the condition is false
     offset(pointer, index)       a pointer
     broadcast(a) pack(lanes...)  vectors from scalars
     lane(vector)                 attr is the lane
@@ -267,6 +268,13 @@ def all_of(conditions: Iterable[Expr]) -> Expr:
     return result
 
 
+def any_of(conditions: Iterable[Expr]) -> Expr:
+    result = FALSE
+    for condition in dict.fromkeys(conditions):
+        result = result | condition
+    return result
+
+
 def product(factors: Iterable[Expr]) -> Expr:
     result = ONE
     for factor in factors:
@@ -306,6 +314,11 @@ def call(name: str, *arguments: Expr) -> Expr:
 
 def load(pointer: Expr, index: Expr) -> Expr:
     return Expr("load", pointer.type.element, (pointer, index))
+
+
+def load_if(condition: Expr, place: Expr) -> Expr:
+    """Guards a `load`."""
+    return place if condition is TRUE else Expr("load_if", place.type, (condition, *place.args))
 
 
 def offset(pointer: Expr, index: Expr) -> Expr:

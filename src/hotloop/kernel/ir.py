@@ -23,10 +23,11 @@ class Declare:
 
 @dataclass(frozen=True)
 class Array:
-    """Starts an uninitialised array on the stack."""
+    """Starts an uninitialised array on the stack or, at the top of a `DeviceFunction`, one that a block shares."""
 
     pointer: Expr
     length: int
+    is_shared: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,14 @@ class Parallel:
 
 
 @dataclass(frozen=True)
+class Launch:
+    """Queues a function on the device, in `blocks` blocks if that is over 0. It takes its parameters by name."""
+
+    function: DeviceFunction
+    blocks: Expr
+
+
+@dataclass(frozen=True)
 class Intrinsic:
     """An operation that the target provides. `result`, if any, is declared here.
 
@@ -98,6 +107,8 @@ class Intrinsic:
     flush_subnormals() -> index  on this thread, from now on; gives the mode before
     set_float_mode(mode)       goes back to such a mode
     interrupted() -> bool      whether the caller wants the kernel to stop
+    thread(), block() -> u32   on a device: this thread's number within its block, and the block's
+    barrier()                  waits for the block's threads, and shows them what each wrote to shared arrays
     """
 
     name: str
@@ -105,7 +116,9 @@ class Intrinsic:
     result: Expr | None = None
 
 
-Statement: TypeAlias = Declare | Array | Assign | For | While | If | Break | Return | Call | Parallel | Intrinsic
+Statement: TypeAlias = (
+    Declare | Array | Assign | For | While | If | Break | Return | Call | Parallel | Launch | Intrinsic
+)
 Block: TypeAlias = Sequence[Statement]
 
 
@@ -115,6 +128,12 @@ class Function:
     parameters: tuple[Expr, ...]
     body: Block
     comment: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceFunction(Function):
+    threads: int = 1  # in a block
+    resident: int = 1  # blocks that must fit a compute unit together, which limits the registers
 
 
 def assign(target: Expr, value: Expr) -> Assign:
@@ -147,6 +166,8 @@ def _parts(statement: Statement) -> tuple[Iterable[Expr], tuple[Block, ...], Exp
             return arguments, (), None
         case Parallel(call, workers):
             return (workers,), ((call,),), WORKER
+        case Launch(function, blocks):
+            return (*function.parameters, blocks), (), None
         case Intrinsic(_, arguments, result):
             return arguments, (), result
     return (), (), None
@@ -172,6 +193,14 @@ def outline(name: str, body: Block, comment: str = "") -> Call:
     """Moves a block into a function of its own. What it assigns to outer variables stays inside."""
     parameters = tuple(free_variables(body))
     return Call(Function(name, parameters, body, comment), parameters)
+
+
+def on_device(name: str, body: Block, comment: str = "", threads: int = 1, resident: int = 1) -> DeviceFunction:
+    return DeviceFunction(name, tuple(free_variables(body)), body, comment, threads, resident)
+
+
+def launched(block: Block) -> list[DeviceFunction]:
+    return list({statement.function: None for statement in statements(block) if isinstance(statement, Launch)})
 
 
 def functions(entry: Function) -> list[Function]:

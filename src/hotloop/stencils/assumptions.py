@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from hotloop.kernel.expr import Expr, const, equal, substitute, terms, variables, walk
+from hotloop.kernel.expr import ZERO, Expr, const, equal, substitute, terms, variables, walk
 from hotloop.kernel.python.evaluator import NeedsConstantError
 
 
@@ -29,6 +29,12 @@ class Assumptions:
 
     def sample(self, value: Expr) -> int:
         return evaluate(value, self.samples)
+
+    def estimate(self, value: Expr) -> int:
+        """With what is known only at run time, such as the counters of outer loops, taken as 0."""
+        return self.sample(
+            substitute(value, {symbol: ZERO for symbol in variables(value) if symbol not in self.samples})
+        )
 
     def is_known(self, value: Expr) -> bool:
         return all(node in self.samples for node in walk(value) if node.op in ("var", "read"))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from hotloop.kernel.expr import Expr, variables, walk
 from hotloop.stencils.program import COUNTERS
 
@@ -19,3 +21,17 @@ def operations(*values: Expr) -> int:
         _CHEAP_CALLS.get(node.attr, _WEIGHTS["call"]) if node.op == "call" else _WEIGHTS.get(node.op, 1)
         for node in varying
     )
+
+
+def live_values(value: Expr) -> int:
+    """The most values alive at once, if they are computed in the order written."""
+    nodes = walk(value, into=lambda node: node.op != "read")
+    uses = Counter(arg for node in nodes if node.op != "read" for arg in node.args)
+    alive = most = 0
+    for node in nodes:
+        alive += 1
+        most = max(most, alive)
+        for arg in () if node.op == "read" else node.args:
+            uses[arg] -= 1
+            alive -= uses[arg] == 0 and arg.op not in ("const", "var")  # these stay in their registers
+    return most

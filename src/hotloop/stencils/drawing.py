@@ -12,12 +12,13 @@ _COLOURS = ("#4477aa", "#66ccee", "#ee6677", "#ffaabb")
 
 @dataclass(frozen=True)
 class Picture:
-    """The tiles of one loop, along their first axis."""
+    """The tiles of one loop, along one axis."""
 
     title: str
     size: int
     depth: int
-    skew: int
+    skew: int  # how far a tile moves back with each step or, if tiles overlap, narrows on each side
+    overlaps: bool = False
 
 
 def draw(pictures: Sequence[Picture]) -> str:
@@ -43,11 +44,13 @@ def _panel(picture: Picture) -> str:
         for tile in range(int((span + lean) / size) + 1):
             left, right = tile * size, (tile + 1) * size
             corners = ((left, bottom), (right, bottom), (right - lean, top), (left - lean, top))
+            if picture.overlaps:
+                corners = ((left - lean, bottom), (right + lean, bottom), (right, top), (left, top))
             points = " ".join(f"{x * _WIDTH / span:.1f},{y:.1f}" for x, y in corners)
-            tiles.append(f'<polygon points="{points}" fill="{_COLOURS[2 * slab + tile % 2]}"/>')
-    title = f"{picture.title}: each tile takes {picture.size} planes through {picture.depth} steps"
+            tiles.append(f'<polygon points="{points}" fill="{_COLOURS[2 * slab + tile % 2]}" opacity="0.8"/>')
+    title = f"{picture.title}: each tile takes {picture.size} points through {picture.depth} steps"
     return (
         f'<text y="-8">{escape(title)}</text><svg width="{_WIDTH}" height="{_HEIGHT}">{"".join(tiles)}</svg>'
-        f'<text y="{_HEIGHT + 16}">first tiled axis &#8594;</text>'
+        f'<text y="{_HEIGHT + 16}">space &#8594;</text>'
         f'<text transform="translate(-8,{_HEIGHT}) rotate(-90)">time &#8594;</text>'
     )

@@ -7,14 +7,14 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
 from numpy import ndarray
 
 from hotloop.errors import UnsupportedError
 from hotloop.kernel.python.outside import Compiled
 from hotloop.stencils import tuning
-from hotloop.stencils.cpu.schedule import Schedule
+from hotloop.stencils.backend import Backend
 from hotloop.stencils.options import Options
 from hotloop.stencils.plans import MISMATCH, Call, Plan
 
@@ -58,8 +58,8 @@ class Stencil(Compiled, Generic[P, R]):
             if result is not MISMATCH:
                 return result
         with _compiling:
-            plan, call = self._plan(arguments, kwargs)
-            execute = plan.executable(call, self._schedules(plan, call), self.options.arithmetic())
+            backend, schedules = self._schedule(arguments, kwargs)
+            execute = backend.executable(schedules)
             self._keep(execute, arguments, kwargs)
         result = execute(arguments)
         if result is MISMATCH:
@@ -68,11 +68,9 @@ class Stencil(Compiled, Generic[P, R]):
 
     def explain(self, *args: P.args, **kwargs: P.kwargs) -> Explanation:
         """Prints how such a call would run, without running it. In a notebook it also draws the tiles."""
-        from hotloop.stencils.explanation import explain
-
         with _compiling:
-            plan, call = self._plan((*args, *kwargs.values()), kwargs)
-            explanation = explain(plan, call, self._schedules(plan, call), self.options)
+            backend, schedules = self._schedule((*args, *kwargs.values()), kwargs)
+            explanation = backend.explain(schedules)
         print(explanation)
         return explanation
 
@@ -80,9 +78,9 @@ class Stencil(Compiled, Generic[P, R]):
         """Times schedules on copies of the arrays, and remembers the best for such calls, in later processes too."""
         arguments = (*args, *kwargs.values())
         with _compiling:
-            plan, call = self._plan(arguments, kwargs)
-            result = tuning.tune(self._function, plan, call, self._schedules(plan, call), self.options)
-            self._keep(plan.executable(call, result.schedules, self.options.arithmetic()), arguments, kwargs)
+            backend, schedules = self._schedule(arguments, kwargs)
+            result = tuning.tune(self._function, backend, schedules)
+            self._keep(backend.executable(result.schedules), arguments, kwargs)
         return result
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -108,8 +106,9 @@ class Stencil(Compiled, Generic[P, R]):
     def _unsteady(self) -> UnsupportedError:
         return UnsupportedError(f"Something that {self._function.__name__} reads changes each time it is read.")
 
-    def _schedules(self, plan: Plan, call: Call) -> Sequence[Schedule]:
-        return tuning.recall(self._function, plan, call, self.options) or self.options.schedules(plan, call)
+    def _schedule(self, arguments: Sequence[Any], keywords: Iterable[str]) -> tuple[Backend[Any], Sequence[Any]]:
+        backend = self.options.backend(*self._plan(arguments, keywords))
+        return backend, tuning.recall(self._function, backend) or backend.choose()
 
     def _keep(self, execute: Callable[[Any], Any], arguments: Sequence[Any], keywords: Iterable[str]) -> None:
         kind = _kind(arguments, keywords)
@@ -118,23 +117,36 @@ class Stencil(Compiled, Generic[P, R]):
             del self._executables[next(iter(self._executables))]
 
 
-@overload
-def stencil(
-    function: Callable[P, R], *, target: str = "cpu", math: str = "exact", threads: int | None = None
-) -> Stencil[P, R]: ...
+class _Keywords(TypedDict, total=False):
+    target: str
+    math: str
+    threads: int | None
+    device: int | None
+    arch: str | None
 
 
 @overload
+def stencil(function: Callable[P, R], **options: Unpack[_Keywords]) -> Stencil[P, R]: ...
+
+
+@overload
+def stencil(**options: Unpack[_Keywords]) -> Callable[[Callable[P, R]], Stencil[P, R]]: ...
+
+
 def stencil(
-    *, target: str = "cpu", math: str = "exact", threads: int | None = None
-) -> Callable[[Callable[P, R]], Stencil[P, R]]: ...
+    function: Any = None,
+    target: str = "cpu",
+    math: str = "exact",
+    threads: int | None = None,
+    device: int | None = None,
+    arch: str | None = None,
+) -> Any:
+    """Compiles a NumPy function for the target "cpu", "cuda" or "opencl". It keeps its effects and its return value.
 
-
-def stencil(function: Any = None, target: str = "cpu", math: str = "exact", threads: int | None = None) -> Any:
-    """Compiles a NumPy function. It keeps its effects and its return value.
-
-    `math="exact"` gives NumPy's bits; `"fast"` also allows fused multiply-add and reciprocals.
+    `math="exact"` gives NumPy's bits; `"fast"` also allows fused multiply-add, regrouped sums and reciprocals.
     `threads` defaults to the cores that the process may use.
+    `device` numbers the GPU. It defaults to the one that holds the arrays, or else to the rank within the node.
+    `arch`, such as "sm_90", plans for that GPU instead of the one at hand, so that `explain` needs none.
     """
-    options = Options(target, math, threads)
+    options = Options(target, math, threads, device, arch)
     return functools.partial(Stencil, options=options) if function is None else Stencil(function, options)

@@ -20,6 +20,7 @@ class Memory:
         self.program, self.constants = program, constants
         self.buffers = list({**used(program.body), **dict.fromkeys(program.results)})
         self.arrays = [buffer for buffer in self.buffers if buffer.kind in (Kind.GIVEN, Kind.ALLOCATED)]
+        self.scalars = [buffer for buffer in self.buffers if buffer.kind is Kind.SCALAR]
         self.rebound = {
             buffer: None for node in nodes(program.body) if isinstance(node, Rebind) for buffer in node.targets
         }
@@ -56,12 +57,13 @@ class Memory:
         ]
         return ir.Assign(tuple(target for target, _ in pairs), tuple(source for _, source in pairs))
 
+    def scalar_declarations(self) -> list[ir.Declare]:
+        return [ir.Declare(scalar.variable, const(0, scalar.type)) for scalar in self.scalars]
+
     def declarations(self) -> Iterable[ir.Declare]:
-        """The variables that start the kernel, besides the pointers to arrays."""
+        """The variables that say which array each buffer holds."""
         for buffer in self.buffers:
-            if buffer.kind is Kind.SCALAR:
-                yield ir.Declare(self.lower(buffer.whole), const(0, buffer.type))
-            elif buffer.kind is Kind.SLOT:
+            if buffer.kind is Kind.SLOT:
                 yield ir.Declare(self.pointer(buffer), Expr("cast", self.pointer(buffer).type, (ZERO,)))
             if buffer in self.rebound:
                 is_array = buffer in self.first_strides

@@ -1,16 +1,16 @@
-"""The options of a compiled function, and what follows from them."""
+"""The options of a compiled function."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from numbers import Integral
+from typing import Any
 
-from hotloop.errors import InputError, UnsupportedError
-from hotloop.stencils.cpu import model
-from hotloop.stencils.cpu.schedule import MOST_THREADS, Schedule
-from hotloop.stencils.cpu.sweeps import Arithmetic
+from hotloop.errors import InputError
+from hotloop.stencils.backend import Backend
+from hotloop.stencils.cpu.backend import CpuBackend
 from hotloop.stencils.plans import Call, Plan
-from hotloop.targets.cpu.machine import this_machine, usable_cores
+from hotloop.targets.arrays import target_of
 
 
 @dataclass(frozen=True)
@@ -18,22 +18,37 @@ class Options:
     target: str = "cpu"
     math: str = "exact"
     threads: int | None = None
+    device: int | None = None
+    arch: str | None = None
 
     def __post_init__(self) -> None:
-        if self.target in ("cuda", "opencl"):
-            raise UnsupportedError(f"This version has no {self.target} target. Use cpu.")
-        if self.target != "cpu":
-            raise InputError(f"The target must be cpu, not {self.target!r}.")
+        if self.target not in ("cpu", "cuda", "opencl"):
+            raise InputError(f"The target must be cpu, cuda or opencl, not {self.target!r}.")
         if self.math not in ("exact", "fast"):
             raise InputError(f"math must be 'exact' or 'fast', not {self.math!r}.")
-        if self.threads is not None and not (isinstance(self.threads, Integral) and self.threads >= 1):
-            raise InputError(f"threads must be a whole number from 1, not {self.threads!r}.")
+        for name, value, least in (("threads", self.threads, 1), ("device", self.device, 0)):
+            if value is not None and not (isinstance(value, Integral) and value >= least):
+                raise InputError(f"{name} must be a whole number from {least}, not {value!r}.")
+        if self.target == "cpu" and (self.device, self.arch) != (None, None):
+            raise InputError("device and arch are for a GPU. Choose the target cuda or opencl too.")
+        if self.arch is not None:
+            from hotloop.targets.gpu.architecture import named
 
-    def thread_count(self) -> int:
-        return min(int(self.threads or usable_cores()), MOST_THREADS)
+            named(self.arch)
 
-    def arithmetic(self) -> Arithmetic:
-        return Arithmetic(this_machine(), self.math == "fast")
+    @property
+    def is_fast(self) -> bool:
+        return self.math == "fast"
 
-    def schedules(self, plan: Plan, call: Call) -> list[Schedule]:
-        return [model.choose(group, call.assumptions, this_machine(), self.thread_count()) for group in plan.groups]
+    def backend(self, plan: Plan, call: Call) -> Backend[Any]:
+        for buffer, source in plan.recorder.given.items():
+            if (lies_on := target_of(call.values[source])) not in (None, self.target):
+                raise InputError(
+                    f"{buffer.name} lies on a {lies_on} device, but the target is {self.target}. "
+                    f"Use target='{lies_on}', or pass a NumPy array."
+                )
+        if self.target == "cpu":
+            return CpuBackend(plan, call, self)
+        from hotloop.stencils.gpu.backend import GpuBackend
+
+        return GpuBackend(plan, call, self)

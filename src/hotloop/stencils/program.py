@@ -113,6 +113,11 @@ class Statement:
     def counters(self) -> tuple[Expr, ...]:
         return COUNTERS[: len(self.extents)]
 
+    @property
+    def values(self) -> list[Expr]:
+        """Those of its locals, then its own."""
+        return [*(local.value for local in self.locals), self.value]
+
     @cached_property
     def write(self) -> Touch:
         still = (0,) * len(self.extents)

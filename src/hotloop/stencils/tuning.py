@@ -5,22 +5,16 @@ from __future__ import annotations
 import json
 import linecache
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-import numpy as np
-
 from hotloop.errors import Error
 from hotloop.kernel.python.source import syntax_of
-from hotloop.stencils.cpu.schedule import WHOLE, Schedule, Shape, Tiling
-from hotloop.stencils.groups import Group
-from hotloop.stencils.options import Options
-from hotloop.stencils.plans import Call, Plan
+from hotloop.stencils.backend import Backend
 from hotloop.targets.cache import cache_directory, digest, store
-from hotloop.targets.cpu.machine import this_machine
 
 FORMAT = 1
 
@@ -31,7 +25,7 @@ _MARGIN = 0.97  # a smaller gain is taken for noise
 
 @dataclass(frozen=True)
 class Tuning:
-    schedules: tuple[Schedule, ...]
+    schedules: tuple[Any, ...]
     seconds_before: float
     seconds: float
     trials: int
@@ -40,25 +34,17 @@ class Tuning:
         return f"Tried {self.trials} schedules: {self.seconds_before:.3g} s a call before, {self.seconds:.3g} s now"
 
 
-def tune(function: FunctionType, plan: Plan, call: Call, start: Sequence[Schedule], options: Options) -> Tuning:
+def tune(function: FunctionType, backend: Backend[Any], start: Sequence[Any]) -> Tuning:
     """Changes one setting at a time, and keeps a change that wins twice against the best so far."""
-    originals = {source: call.values[source] for source in plan.written_sources}
-    copies = {source: _strided_like(array) for source, array in originals.items()}
 
-    def timer(schedules: Sequence[Schedule]) -> Callable[[], float]:
-        execute = plan.executable(call, schedules, options.arithmetic(), copies)
-        arguments = [call.values[source] for source in plan.host.arguments]
+    def timer(schedules: Sequence[Any]) -> Callable[[], float]:
+        time_once = backend.stopwatch(schedules)
 
         def seconds() -> float:
-            times: list[float] = []
-            deadline = time.perf_counter() + _SHORTEST_TRIAL
-            while not times or time.perf_counter() < deadline:
-                for source, copy in copies.items():
-                    np.copyto(copy, originals[source])
-                began = time.perf_counter()
-                execute(arguments)
-                times.append(time.perf_counter() - began)
-            return min(times)
+            deadline, shortest = time.perf_counter() + _SHORTEST_TRIAL, time_once()
+            while time.perf_counter() < deadline:
+                shortest = min(shortest, time_once())
+            return shortest
 
         return seconds
 
@@ -69,9 +55,9 @@ def tune(function: FunctionType, plan: Plan, call: Call, start: Sequence[Schedul
     while time.monotonic() < deadline:
         options_left = (
             (*best[:place], changed, *best[place + 1 :])
-            for place, group in enumerate(plan.groups)
-            for changed in _neighbours(best[place], group, call)
-            if changed.fits(group)
+            for place, group in enumerate(backend.plan.groups)
+            for changed in backend.neighbours(best[place], group)
+            if backend.fits(changed, group)
         )
         trial = next((schedules for schedules in options_left if schedules not in tried), None)
         if trial is None:
@@ -83,7 +69,7 @@ def tune(function: FunctionType, plan: Plan, call: Call, start: Sequence[Schedul
             if again < _MARGIN * shortest:
                 best, time_best, shortest = trial, time_trial, again
 
-    path = _path(function, plan, call, options)
+    path = _path(function, backend)
     try:
         store(path, json.dumps({"format": FORMAT, "schedules": [*map(asdict, best)]}, indent=1).encode())
     except OSError as error:
@@ -91,63 +77,31 @@ def tune(function: FunctionType, plan: Plan, call: Call, start: Sequence[Schedul
     return Tuning(best, before, shortest, len(tried))
 
 
-def _strided_like(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    reaches = [(extent - 1) * stride for extent, stride in zip(array.shape, array.strides, strict=True)]
-    if array.size == 0:
-        return array
-    memory = np.empty(sum(map(abs, reaches)) + array.itemsize, np.uint8)
-    return np.ndarray(array.shape, array.dtype, memory, -sum(min(reach, 0) for reach in reaches), array.strides)
-
-
-def _neighbours(schedule: Schedule, group: Group, call: Call) -> Iterator[Schedule]:
-    """The changes that need no compile come first."""
-    assumptions, loop, shape = call.assumptions, group.loop, schedule.shape
-    is_single = loop is None or (assumptions.is_known(loop.count) and assumptions.sample(loop.count) == 1)
-    tiling = schedule.single if is_single else schedule.deep
-    tilings = []
-    for factor in (2, 0.5):
-        if not is_single and tiling.depth < 1024:
-            tilings.append(replace(tiling, depth=int(tiling.depth * factor)))
-        tilings.append(replace(tiling, columns=int(tiling.columns * factor)))
-        for place, size in enumerate(tiling.sizes):
-            if size != WHOLE:
-                sizes = (*tiling.sizes[:place], int(size * factor), *tiling.sizes[place + 1 :])
-                tilings.append(replace(tiling, sizes=sizes))
-    for changed in tilings:
-        yield replace(schedule, single=changed) if is_single else replace(schedule, deep=changed)
-    shapes = [replace(shape, rows=rows) for rows in (1, 2, 3)]
-    shapes += [replace(shape, streams=streams) for streams in (0, 6, 8)]
-    if loop is None:
-        shapes.append(replace(shape, prefetches=not shape.prefetches))
-        shapes.append(replace(shape, bypasses_cache=not shape.bypasses_cache))
-    yield from (replace(schedule, shape=changed) for changed in shapes)
-
-
-def _path(function: FunctionType, plan: Plan, call: Call, options: Options) -> Path:
-    node = syntax_of(function)
-    arrays = [call.values[source] for source in plan.recorder.given.values()]
+def _path(function: FunctionType, backend: Backend[Any]) -> Path:
+    node, values = syntax_of(function), backend.call.values
     key = [
         [line.strip() for line in linecache.getlines(function.__code__.co_filename)[node.lineno - 1 : node.end_lineno]],
-        [[array.shape, array.strides, array.dtype.name] for array in arrays],
-        [options.target, options.math, options.thread_count(), this_machine().identity],
+        [
+            [shape, strides, dtype.name]
+            for shape, strides, dtype, *_ in map(values.__getitem__, backend.plan.geometries.values())
+        ],
+        [backend.options.target, backend.options.math, *backend.hardware()],
     ]
     return cache_directory() / "tuning" / f"{digest(json.dumps(key).encode())}.json"
 
 
-def recall(function: FunctionType, plan: Plan, call: Call, options: Options) -> list[Schedule] | None:
+def recall(function: FunctionType, backend: Backend[Any]) -> list[Any] | None:
     """What `tune` found for such a call. A result that is damaged, or is for another plan, is passed over."""
     try:
-        stored = json.loads(_path(function, plan, call, options).read_bytes())
-        schedules = [_schedule(**fields) for fields in stored["schedules"]]
-        if stored["format"] == FORMAT and all(s.fits(g) for s, g in zip(schedules, plan.groups, strict=True)):
+        stored = json.loads(_path(function, backend).read_bytes(), object_hook=_frozen)
+        schedules = [backend.revive(**fields) for fields in stored["schedules"]]
+        pairs = zip(schedules, backend.plan.groups, strict=True)
+        if stored["format"] == FORMAT and all(backend.fits(schedule, group) for schedule, group in pairs):
             return schedules
     except (OSError, ValueError, TypeError, KeyError):
         pass
     return None
 
 
-def _schedule(shape: dict[str, Any], single: dict[str, Any], deep: dict[str, Any], **rest: int) -> Schedule:
-    def frozen(fields: dict[str, Any]) -> dict[str, Any]:
-        return {name: tuple(value) if isinstance(value, list) else value for name, value in dict(fields).items()}
-
-    return Schedule(Shape(**frozen(shape)), Tiling(**frozen(single)), Tiling(**frozen(deep)), **rest)
+def _frozen(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
-DIGEST_LENGTH = 32
+_DIGEST_LENGTH = 32
 
 
 def cache_directory() -> Path:
@@ -18,7 +19,7 @@ def cache_directory() -> Path:
 
 
 def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:DIGEST_LENGTH]
+    return hashlib.sha256(content).hexdigest()[:_DIGEST_LENGTH]
 
 
 def store(path: Path, content: bytes) -> None:
@@ -30,3 +31,19 @@ def store(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def keep(path: Path, code: bytes) -> None:
+    """Stores compiled code, followed by its digest. A full or read-only cache costs only the next compile."""
+    with suppress(OSError):
+        store(path, code + digest(code).encode())
+
+
+def kept(path: Path) -> bytes | None:
+    """What `keep` stored, if it is intact. Loading damaged code could crash the process."""
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return None
+    code = content[:-_DIGEST_LENGTH]
+    return code if content[-_DIGEST_LENGTH:] == digest(code).encode() else None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import count
@@ -37,21 +36,25 @@ _INDEX_FUNCTIONS = {
     "floordiv": "a / b - (a % b != 0 && (a < 0) != (b < 0))",
     "mod": "a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0)",
 }
-_INTEGERS = {8: "char", 16: "short", 32: "int", 64: "long long"}
+_INTEGERS = {8: "char", 16: "short", 32: "int"}
 _LONGEST_EXPRESSION = 100  # characters; a longer one gets a name
 
 Text = tuple[str, int]  # source, and the precedence of its outermost operator
 
 
-class Printer(ABC):
+class Printer:
     """Prints one translation unit. A target's dialect overrides what differs."""
+
+    boolean, longest_integer, longest_suffix = "_Bool", "long long", "ull"
+    helper_qualifiers = "static inline"
 
     def __init__(self) -> None:
         self._definitions: dict[str, str] = {}  # types and helpers, in order of first use
         self._temporaries: Iterator[int] = count()
 
-    def unit(self, entry: ir.Function) -> str:
-        bodies = [self.function(function) for function in ir.functions(entry)]
+    def unit(self, *entries: ir.Function) -> str:
+        functions = dict.fromkeys(function for entry in entries for function in ir.functions(entry))
+        bodies = [self.function(function) for function in functions]
         return "\n".join(self._definitions.values()) + "\n\n" + "\n\n".join(bodies) + "\n"
 
     def define(self, name: str, source: str) -> str:
@@ -67,8 +70,18 @@ class Printer(ABC):
         parameters = ", ".join(map(self.declaration, function.parameters)) or "void"
         return f"static __attribute__((noinline)) void {function.name}({parameters})"
 
-    @abstractmethod
-    def parallel(self, statement: ir.Parallel, arguments: Sequence[str], workers: str) -> list[str]: ...
+    def parallel(self, statement: ir.Parallel, arguments: Sequence[str], workers: str) -> list[str]:
+        raise TypeError("this target has no threads to start")
+
+    def array(self, array: ir.Array) -> str:
+        return f"{self.type(array.pointer.type.element)} {array.pointer.attr}[{array.length}];"
+
+    def reinterpret(self, type: Type) -> str:
+        """The body of a function that gives the bits of `a` as a scalar of another type."""
+        return f"{self.type(type)} r; __builtin_memcpy(&r, &a, sizeof r); return r;"
+
+    def non_finite(self, value: float, suffix: str) -> str:
+        return f'__builtin_nan{suffix}("")' if math.isnan(value) else f"{'-' * (value < 0)}__builtin_inf{suffix}()"
 
     def store(self, target: Expr, value: str) -> str:
         return f"{self.inline(target)} = {value};"
@@ -100,11 +113,11 @@ class Printer(ABC):
             layout = f"vector_size({type.size * type.lanes}), aligned({type.size}), may_alias"
             return self.define(name, f"typedef {lane} {name} __attribute__(({layout}));")
         if type.kind == "b":
-            return "_Bool"
+            return self.boolean
         if type.kind == "f":
             return "float" if type.bits == 32 else "double"
         sign = "unsigned" if type.kind == "u" else "signed"
-        return self.define(name, f"typedef {sign} {_INTEGERS[type.bits]} {name};")
+        return self.define(name, f"typedef {sign} {_INTEGERS.get(type.bits, self.longest_integer)} {name};")
 
     def declaration(self, variable: Expr) -> str:
         return f"{self.type(variable.type)}{'' if variable.type.is_pointer else ' '}{variable.attr}"
@@ -118,8 +131,8 @@ class Printer(ABC):
             case ir.Declare(variable, value):
                 (text,) = self.expressions([value], lines)
                 lines.append(f"{self.declaration(variable)} = {text};")
-            case ir.Array(pointer, length):
-                lines.append(f"{self.type(pointer.type.element)} {pointer.attr}[{length}];")
+            case ir.Array():
+                lines.append(self.array(statement))
             case ir.Assign(targets, values):
                 texts = self.expressions(values, lines)
                 if len(targets) > 1:
@@ -164,7 +177,7 @@ class Printer(ABC):
 
     def expressions(self, roots: Sequence[Expr], lines: list[str]) -> list[str]:
         """Prints expressions, naming their shared and long parts in `lines`."""
-        roots = [rewrite(root, _defer_rare_call) for root in roots]
+        roots = [rewrite(root, self.printable) for root in roots]
         nodes = walk(*roots)
         uses = Counter(arg for node in nodes for arg in node.args) + Counter(roots)
         texts: dict[Expr, Text] = {}
@@ -217,6 +230,8 @@ class Printer(ABC):
                 return f"*({self.type(type)} *)&{_within(args[0], _ATOM)}[{plain[1]}]", _PREFIX
             case "load":
                 return f"{_within(args[0], _ATOM)}[{plain[1]}]", _ATOM
+            case "load_if":
+                return f"{_within(args[0], _CONDITIONAL + 1)} ? {_within(args[1], _ATOM)}[{plain[2]}] : 0", _CONDITIONAL
             case "offset":
                 return f"&{_within(args[0], _ATOM)}[{plain[1]}]", _PREFIX
             case "pack":
@@ -229,16 +244,11 @@ class Printer(ABC):
         value, type = node.attr, node.type
         if type.kind == "f":
             suffix = "f" if type.bits == 32 else ""
-            if math.isfinite(value):
-                text = str(type.dtype.type(value)) + suffix  # the shortest digits that read back exactly
-            else:
-                text = (
-                    f'__builtin_nan{suffix}("")' if math.isnan(value) else f"{'-' * (value < 0)}__builtin_inf{suffix}()"
-                )
-            return text, _PREFIX
+            digits = str(type.dtype.type(value))  # the shortest that read back exactly
+            return digits + suffix if math.isfinite(value) else self.non_finite(value, suffix), _PREFIX
         if type.kind == "b" or (type.kind == "x" and abs(value) < 2**31):
             return str(int(value)), _PREFIX
-        digits = str(value) if abs(value) < 2**31 else f"{value % 2**64:#x}ull"
+        digits = str(value) if abs(value) < 2**31 else f"{value % 2**64:#x}{self.longest_suffix}"
         return f"({self.type(type)}){digits}", _PREFIX
 
     def _helper(self, node: Expr) -> str:
@@ -248,7 +258,7 @@ class Printer(ABC):
         name = f"{node.attr if op == 'call' else op}_{type}"
         names = "abcd"[: len(node.args)]
         if op in _INDEX_FUNCTIONS and type == INDEX:
-            name, body = op, f"return {_INDEX_FUNCTIONS[op]};"
+            body = f"return {_INDEX_FUNCTIONS[op]};"
         elif op == "broadcast":
             body = f"return ({result}){{{', '.join('a' * type.lanes)}}};"
         elif op == "select":
@@ -264,7 +274,7 @@ class Printer(ABC):
             body += " return b;"
         elif op == "bitcast":
             name += f"_of_{node.args[0].type}"
-            body = f"{result} r; __builtin_memcpy(&r, &a, sizeof r); return r;"
+            body = self.reinterpret(type)
         elif op in ("call", "fma"):
             function = self.math_function(node.attr or op, type)
             if type.lanes == 1:
@@ -274,18 +284,17 @@ class Printer(ABC):
         else:
             raise TypeError(f"{op} on {type} must be lowered before it is printed")
         parameters = ", ".join(f"{self.type(arg.type)} {letter}" for arg, letter in zip(node.args, names, strict=True))
-        return self.define(name, f"static inline {result} {name}({parameters}) {{ {body} }}")
+        return self.define(name, f"{self.helper_qualifiers} {result} {name}({parameters}) {{ {body} }}")
 
     def math_function(self, name: str, type: Type) -> str:
         return f"__builtin_{name}{'f' if type.bits == 32 else ''}"
 
-
-def _defer_rare_call(node: Expr) -> Expr | None:
-    """Hands a helper the arguments of a rare call, not its value."""
-    if node.op != "rarely":
-        return None
-    condition, rare, usual = node.args
-    return Expr("patch", node.type, (condition, usual, *rare.args), rare.attr)
+    def printable(self, node: Expr) -> Expr | None:
+        """What is printed in a node's place. A helper is handed the arguments of a rare call, not its value."""
+        if node.op != "rarely":
+            return None
+        condition, rare, usual = node.args
+        return Expr("patch", node.type, (condition, usual, *rare.args), rare.attr)
 
 
 def _within(text: Text, level: int) -> str:

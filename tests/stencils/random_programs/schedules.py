@@ -8,13 +8,8 @@ from hotloop.stencils.function import Stencil
 from hotloop.stencils.options import Options
 
 
-class OnCpu:
-    """A compiled function whose every call has new tilings."""
-
-    tilings_per_call = 5
-
-    def __init__(self, function, seed):
-        self.stencil = Stencil(function, RandomSchedules(seed=seed, tilings=Random(seed)))
+class Rescheduled:
+    """A compiled function that is scheduled anew at each call."""
 
     def __call__(self, *arguments):
         self.stencil._executables.clear()
@@ -25,6 +20,13 @@ class OnCpu:
         return [plan for plans in self.stencil._plans.values() for plan in plans]
 
 
+class OnCpu(Rescheduled):
+    tilings_per_call = 5
+
+    def __init__(self, function, seed):
+        self.stencil = Stencil(function, RandomSchedules(seed=seed, tilings=Random(seed)))
+
+
 @dataclass(frozen=True)
 class RandomSchedules(Options):
     """`seed` fixes what is compiled in. The tilings, which are data, are new for each executable."""
@@ -32,9 +34,10 @@ class RandomSchedules(Options):
     seed: int = 0
     tilings: Random = None
 
-    def schedules(self, plan, call):
-        shapes = Random(self.seed)
-        return [random_schedule(self.tilings, random_shape(shapes, group)) for group in plan.groups]
+    def backend(self, plan, call):
+        backend, shapes = super().backend(plan, call), Random(self.seed)
+        backend.choose = lambda: [random_schedule(self.tilings, random_shape(shapes, group)) for group in plan.groups]
+        return backend
 
 
 def random_shape(random, group):

@@ -103,9 +103,14 @@ def is_library(value: object) -> bool:
     return package in ("numpy", "scipy")
 
 
+def is_array(value: object) -> bool:
+    """Whether it is one of NumPy's, DLPack's or PyOpenCL's arrays."""
+    return hasattr(type(value), "__dlpack__") or hasattr(type(value), "with_queue")
+
+
 class Outside:
     def __init__(self, host: Host, adopt_data: Callable[[Source, str], Any]) -> None:
-        """`adopt_data` gives the domain's value for an array or a number."""
+        """`adopt_data` gives the domain's value for a number or an array, of any library."""
         self.host = host
         self._adopt_data = adopt_data
         self._adopted: dict[Source, Any] = {}
@@ -201,7 +206,7 @@ class Outside:
             return Helper(source, name)
         if source not in host.arguments:  # whoever calls has sorted the calls by their arguments' types
             host.pin(host.apply(type, source))
-        if isinstance(value, np.ndarray | np.generic | int | float | complex):
+        if isinstance(value, np.generic | int | float | complex) or is_array(value):
             return self._adopt_data(source, name)
         if isinstance(value, Compiled):
             return self._part(source, "__wrapped__")

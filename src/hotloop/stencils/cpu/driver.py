@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 
 from hotloop.kernel import ir
 from hotloop.kernel.expr import (
-    FALSE,
     ONE,
     ZERO,
     Expr,
@@ -18,7 +18,6 @@ from hotloop.kernel.expr import (
     load,
     offset,
     product,
-    unequal,
     var,
 )
 from hotloop.kernel.types import INDEX, U8
@@ -26,10 +25,13 @@ from hotloop.stencils.assumptions import Assumptions
 from hotloop.stencils.cpu.schedule import Schedule, Shape
 from hotloop.stencils.cpu.scratch import LINE
 from hotloop.stencils.cpu.sweeps import Arithmetic, SweepLibrary
-from hotloop.stencils.cpu.tiles import SCRATCH_PITCH, SCRATCH_START, STOPPED, GroupWriter, check_for_interrupt
-from hotloop.stencils.groups import Group, Repeat, Step, groups_of, is_idle_copy
+from hotloop.stencils.cpu.tiles import SCRATCH_PITCH, SCRATCH_START, GroupWriter
+from hotloop.stencils.driver import Driver
+from hotloop.stencils.groups import Group
 from hotloop.stencils.memory import Memory
-from hotloop.stencils.program import Buffer, Kind, Rebind
+from hotloop.stencils.plans import Plan
+from hotloop.stencils.program import Buffer, Statement, identifier
+from hotloop.targets.cpu.compiler import Kernel
 
 WORKSPACE = var("workspace", U8.pointer)  # holds the arrays that the caller never sees, then the workers' scratch
 TAGS = var("tags", INDEX.pointer)  # takes, for each result, which array it has ended up holding
@@ -38,42 +40,40 @@ _PAGE = 4096
 _STAGGER = 17 * LINE  # between arrays, so that equal indices fall in different cache sets
 
 
-class Driver:
-    def __init__(self, steps: Sequence[Step], shapes: Sequence[Shape], memory: Memory, arithmetic: Arithmetic) -> None:
-        self.steps, self.memory, self.arithmetic = steps, memory, arithmetic
-        self.program = memory.program
+class CpuDriver(Driver):
+    def __init__(self, plan: Plan, memory: Memory, shapes: Sequence[Shape], arithmetic: Arithmetic) -> None:
+        super().__init__(plan, memory)
+        self.arithmetic = arithmetic
         library = SweepLibrary(memory, arithmetic)
         self.writers = {
             group: GroupWriter(group, number, shape, library)
-            for number, (group, shape) in enumerate(zip(groups_of(steps), shapes, strict=True))
+            for number, (group, shape) in enumerate(zip(plan.groups, shapes, strict=True))
         }
-        results, circle = self.program.results, self.program.aliases.circle
-        returned = {*results, *(member for buffer in results if buffer in memory.rebound for member in circle(buffer))}
-        self.hidden = [array for array in memory.arrays if array.kind is Kind.ALLOCATED and array not in returned]
+        self.kernel: Kernel | None = None  # once it is compiled
 
     @property
     def identity(self) -> Hashable:
-        """What tells its code from that of another driver for the same plan."""
         writers = self.writers.values()
         joined = [sweep.joined for writer in writers for sweep in writer.sweeps.values()]
         return self.arithmetic, *(writer.shape for writer in writers), *self.memory.first_strides.values(), *joined
 
-    def function(self, name: str, guards: Sequence[Expr]) -> ir.Function:
+    @cached_property
+    def function(self) -> ir.Function:
         """It sets the status, and does nothing else, unless the guards hold."""
         memory = self.memory
+        guards = [*self.plan.open_guards, *(_are_apart(memory, a, b) for a, b in self.plan.apart)]
         body = [
             *ir.when(~all_of(guards), [ir.assign(load(ir.STATUS, ZERO), ONE), ir.Return()]),
             *self._carve_workspace(),
-            *memory.declarations(),
-            ir.Declare(STOPPED, FALSE),
-            *self._block(self.steps),
+            *memory.scalar_declarations(),
+            *self.body(),
             *(
                 ir.assign(load(TAGS, const(place)), memory.tag(buffer))
                 for place, buffer in enumerate(self.program.results)
                 if buffer in memory.rebound
             ),
         ]
-        return ir.outline(name, body).function
+        return ir.outline(identifier(self.plan.name, 0), body).function
 
     def settings(self, schedules: Sequence[Schedule], assumptions: Assumptions) -> tuple[dict[Expr, int], int]:
         """The values of the parameters that come from the schedules, and the bytes of workspace."""
@@ -109,41 +109,18 @@ class Driver:
             block.append(ir.Declare(SCRATCH_START, offset(free, -_as_number(free) % LINE)))
         return block
 
-    def _block(self, steps: Sequence[Step]) -> list[ir.Statement]:
-        block: list[ir.Statement] = []
-        for step in steps:
-            if isinstance(step, Group):
-                block.append(ir.If(self._is_needed(step), self.writers[step].write()))
-            elif isinstance(step, Repeat):
-                block.append(self._repeat(step))
-            elif isinstance(step, Rebind):
-                block.append(self.memory.rebind(step))
-            else:
-                block.append(
-                    ir.If(~STOPPED, [self.memory.assignment(step.target, self.arithmetic.prepare(step.value))])
-                )
-        return block
+    def group(self, group: Group) -> list[ir.Statement]:
+        return self.writers[group].write()
 
-    def _is_needed(self, group: Group) -> Expr:
-        first, *rest = group.stages
-        if rest or group.loop is not None or not is_idle_copy(self.program, first):
-            return ~STOPPED
-        differs = unequal(self.memory.tag(first.buffer), self.memory.tag(first.value.attr))
-        return differs if first.settles else differs & ~STOPPED
-
-    def _repeat(self, repeat: Repeat) -> ir.Statement:
-        counter = repeat.loop.counter
-        body = self._block(repeat.body)
-        if not groups_of(repeat.body):
-            body.append(ir.If(equal(counter % 1024, 1023), check_for_interrupt()))
-        return ir.For(counter, ZERO, repeat.loop.count, [ir.If(STOPPED, [ir.Break()]), *body])
+    def points(self, statements: Sequence[Statement]) -> list[ir.Statement]:
+        return [self.memory.assignment(s.target, self.arithmetic.prepare(s.value)) for s in statements]
 
 
 def _as_number(pointer: Expr) -> Expr:
     return Expr("cast", INDEX, (pointer,))
 
 
-def are_apart(memory: Memory, a: Buffer, b: Buffer) -> Expr:
+def _are_apart(memory: Memory, a: Buffer, b: Buffer) -> Expr:
     """Whether two of the caller's arrays lie in separate ranges of memory."""
 
     def ends(array: Buffer) -> tuple[Expr, Expr, Expr]:

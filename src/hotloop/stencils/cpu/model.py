@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil, prod
 
-from hotloop.kernel.expr import ZERO, Expr, substitute, variables
+from hotloop.kernel.expr import Expr
 from hotloop.stencils.assumptions import Assumptions
 from hotloop.stencils.boxes import axes_of, lines_of, volume
 from hotloop.stencils.costs import operations
 from hotloop.stencils.cpu.schedule import MOST_COLUMNS, WHOLE, Schedule, Shape, Tiling
 from hotloop.stencils.cpu.scratch import LINE
-from hotloop.stencils.cpu.streams import values_of
 from hotloop.stencils.groups import Group
 from hotloop.stencils.program import Buffer, Rebind, Touch
 from hotloop.targets.cpu.machine import Machine
@@ -56,22 +55,16 @@ class Demand:
         idle = swapped - {buffer for buffer, _ in used}
         sizes = [buffer.type.size for buffer in (*(buffer for buffer, _ in used), *idle)] or [8]
         work = sum(
-            volume(stage.extents, assumptions) * max(sizes) * (2 + len(stage.reads) + operations(*values_of(stage)))
+            volume(stage.extents, assumptions) * max(sizes) * (2 + len(stage.reads) + operations(*stage.values))
             for stage in group.stages
         )
-        extents = [max(1, _estimate(stop - first, assumptions)) for first, stop in map(group.bounds, range(group.rank))]
+        extents = [max(1, assumptions.estimate(stop - first)) for first, stop in map(group.bounds, range(group.rank))]
         traffic = sum(buffer.type.size for buffer, _ in (*used, *written))
         return cls(extents, sum(sizes), traffic, max(sizes), max(work, 1))
 
     @property
     def bytes(self) -> int:
         return prod(self.extents) * self.bytes_per_point
-
-
-def _estimate(extent: Expr, assumptions: Assumptions) -> int:
-    """An extent, with the counters of outer loops taken as 0."""
-    unknown = {symbol: ZERO for symbol in variables(extent) if symbol not in assumptions.samples}
-    return assumptions.sample(substitute(extent, unknown))
 
 
 def traffic_share(group: Group, demand: Demand, axes: Sequence[int], columns: int, depth: int) -> float:

@@ -12,11 +12,6 @@ from hotloop.stencils.program import COUNTERS, Buffer, Kind, Local, Statement, a
 Stream = tuple[Buffer, tuple[Expr, ...]]
 
 
-def values_of(statement: Statement) -> list[Expr]:
-    """What each of its sweeps computes."""
-    return [*(local.value for local in statement.locals), statement.value]
-
-
 def streams_of(value: Expr, order: list[int]) -> set[Stream]:
     """Accesses that differ only along the faster axes are one stream: the first brings in what the rest read."""
     return {

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from itertools import count
 from os.path import basename
 
-from hotloop.kernel import fastmath, ir, lanes
-from hotloop.kernel.elementary import expand_calls
-from hotloop.kernel.expr import ZERO, Expr, cast, const, load, offset, rewrite, substitute, terms, var, variables, walk
+from hotloop.kernel import ir, lanes
+from hotloop.kernel.expr import ZERO, Expr, cast, const, load, offset, rewrite, substitute, terms, var, walk
 from hotloop.kernel.types import INDEX, U8
 from hotloop.stencils.boxes import axes_of, line_of
 from hotloop.stencils.cpu import streams
@@ -19,6 +18,7 @@ from hotloop.stencils.cpu.scratch import LINE, Ring
 from hotloop.stencils.dependences import Position
 from hotloop.stencils.memory import Memory, stored_type
 from hotloop.stencils.program import COUNTERS, Buffer, Kind, Local, Statement, accesses
+from hotloop.stencils.rounding import settle
 from hotloop.targets.cpu.machine import Machine
 
 SCRATCH = var("scratch", U8.pointer)
@@ -32,10 +32,7 @@ class Arithmetic:
     is_fast: bool
 
     def prepare(self, value: Expr) -> Expr:
-        if self.is_fast:
-            value = fastmath.use_reciprocals(value, lambda node: set(COUNTERS).isdisjoint(variables(node)))
-            value = fastmath.contract(value) if self.machine.has_fma else value
-        return expand_calls(value)
+        return settle(value, self.is_fast, self.machine.has_fma)
 
 
 @dataclass(frozen=True)
@@ -54,7 +51,7 @@ class Sweep:
         along = {axis: counter for axis, index in enumerate(position) if (counter := line_of(index).axis) is not None}
         order = list(along.values())
         # Rounding is settled before the statement is cut up, so that no schedule can change it.
-        statement = statement.reading({value: arithmetic.prepare(value) for value in streams.values_of(statement)})
+        statement = statement.reading({value: arithmetic.prepare(value) for value in statement.values})
         statement = streams.split(statement, order, shape.streams)
         rows = streams.rows_together(statement, order, shape.rows, shape.streams)
         may_join = shape.joins_rows and max(along, default=None) not in shape.axes

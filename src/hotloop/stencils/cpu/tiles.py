@@ -21,15 +21,15 @@ from hotloop.kernel.expr import (
     select,
     var,
 )
-from hotloop.kernel.types import BOOL, INDEX, U8
+from hotloop.kernel.types import INDEX, U8
 from hotloop.stencils.assumptions import Assumptions
 from hotloop.stencils.boxes import line_of
 from hotloop.stencils.cpu.schedule import MOST_COLUMNS, MOST_THREADS, Schedule, Shape, Tiling
 from hotloop.stencils.cpu.sweeps import FIRSTS, SCRATCH, STOPS, Sweep, SweepLibrary
+from hotloop.stencils.driver import STOPPED, check_for_interrupt
 from hotloop.stencils.groups import Group
 from hotloop.stencils.program import Rebind, Statement
 
-STOPPED = var("stopped", BOOL)
 SCRATCH_START, SCRATCH_PITCH = var("scratch_start", U8.pointer), var("scratch_pitch")
 
 _MOST_TASKS = 2 * (MOST_COLUMNS + MOST_THREADS)
@@ -257,8 +257,3 @@ def _address(launch: _Launch, index: Expr) -> Expr:
 
 def _counter(launch: _Launch, index: Expr) -> Expr:
     return Expr("load", INDEX, (launch.counters, index * _SPACING))
-
-
-def check_for_interrupt() -> list[ir.Statement]:
-    answer = var("answer", BOOL)
-    return [ir.Intrinsic("interrupted", (), answer), ir.assign(STOPPED, answer)]

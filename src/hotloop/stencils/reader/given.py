@@ -14,13 +14,7 @@ from hotloop.kernel.types import INDEX
 from hotloop.stencils.program import MOST_AXES, Buffer, Kind
 from hotloop.stencils.reader.recorder import Recorder
 from hotloop.stencils.reader.values import Operations, Scalar, View, type_of
-
-Geometry = tuple[tuple[int, ...], tuple[int, ...], np.dtype[Any], bool]
-
-
-def geometry(array: np.ndarray[Any, Any]) -> Geometry:
-    """All that a kernel needs to know of an array but its address."""
-    return array.shape, array.strides, array.dtype, array.flags.behaved
+from hotloop.targets.arrays import Geometry, geometry, may_overlap, share_elements, target_of
 
 
 class Layout(NamedTuple):
@@ -34,7 +28,7 @@ class Layout(NamedTuple):
 
 
 def layout(facts: Geometry) -> Layout:
-    shape, strides, dtype, is_writable = facts
+    shape, strides, dtype, is_writable, _ = facts
     order = tuple(sorted(range(len(shape)), key=lambda axis: -abs(strides[axis]) or -np.inf))
     reach = 0
     for axis in reversed(order):  # an array whose elements coincide cannot be written in parallel
@@ -46,13 +40,6 @@ def layout(facts: Geometry) -> Layout:
 
 def layout_of(recorder: Recorder, buffer: Buffer) -> Source:
     return recorder.host.apply(layout, recorder.host.apply(geometry, recorder.given[buffer]))
-
-
-def _share_elements(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> bool:
-    try:
-        return bool(np.shares_memory(a, b, max_work=10_000))  # type: ignore[arg-type]
-    except np.exceptions.TooHardError:
-        return True
 
 
 def adopt_number(operations: Operations, source: Source, name: str) -> Scalar:
@@ -76,13 +63,14 @@ def adopt_array(operations: Operations, source: Source, name: str) -> View:
         if other.sample is array:
             host.pin(host.apply(operator.is_, other, source))
             return View(operations, buffer.whole, buffer.shape)
+    if type(array) not in (np.ndarray, np.memmap) and target_of(array) is None:
+        raise UnsupportedError(f"{name} is a {type(array).__name__}, not a plain array. Pass np.asarray({name}).")
     facts = host.apply(geometry, source)
     known: Layout = host.pin(host.apply(layout, facts))
-    if type(array) not in (np.ndarray, np.memmap):
-        raise UnsupportedError(f"{name} is a {type(array).__name__}, not a plain array. Pass np.asarray({name}).")
+    rank = len(known.order)
     if not known.dtype.isnative or not known.is_whole_strided:
         raise UnsupportedError(f"{name} is byte-swapped or misaligned. Pass {name}.astype('{known.dtype.name}').")
-    if array.ndim > MOST_AXES:
+    if rank > MOST_AXES:
         raise UnsupportedError(f"{name} has more than {MOST_AXES} axes.")
 
     def size(function: Any, label: str, axis: int) -> Expr:
@@ -90,19 +78,19 @@ def adopt_array(operations: Operations, source: Source, name: str) -> View:
         recorder.assumptions.sizes.add(symbol)
         return symbol
 
-    shape = [size(_extent, "n", axis) for axis in range(array.ndim)]
+    shape = [size(_extent, "n", axis) for axis in range(rank)]
     buffer = recorder.program.buffer(name, Kind.GIVEN, type_of(known.dtype.type), shape, known.order)
     buffer.strides = tuple(
         ONE if known.has_unit_stride and axis == known.order[-1] else size(_stride, "stride", axis)
-        for axis in range(array.ndim)
+        for axis in range(rank)
     )
     for earlier, other in recorder.given.items():
-        if not np.may_share_memory(other.sample, array):
+        if not may_overlap(other.sample, array):
             recorder.apart.append((earlier, buffer))
-        elif host.pin(host.apply(_share_elements, other, source)):
+        elif host.pin(host.apply(share_elements, other, source)):
             recorder.program.aliases.overlaps.append((earlier, buffer))
     recorder.given[buffer] = source
-    recorder.layouts.setdefault(array.ndim, known.order)
+    recorder.layouts.setdefault(rank, known.order)
     return View(operations, buffer.whole, buffer.shape)
 
 

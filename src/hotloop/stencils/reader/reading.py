@@ -16,6 +16,7 @@ from hotloop.kernel.python.evaluator import Evaluator, NeedsConstantError
 from hotloop.kernel.python.frames import Frame
 from hotloop.kernel.python.host import Host, Source
 from hotloop.kernel.python.messages import locate
+from hotloop.kernel.python.outside import is_array
 from hotloop.kernel.types import BOOL, INDEX
 from hotloop.stencils.program import Buffer, Kind, statements
 from hotloop.stencils.reader import arithmetic, given, indexing, library
@@ -88,7 +89,7 @@ class Reader(Evaluator):
 
     def adopt(self, source: Source, name: str) -> Any:
         if source not in self._values:
-            adopt = given.adopt_array if isinstance(source.sample, np.ndarray) else given.adopt_number
+            adopt = given.adopt_array if is_array(source.sample) else given.adopt_number
             self._values[source] = adopt(self, source, name)
         return self._values[source]
 

@@ -24,6 +24,28 @@ class Result:
 
     build: Callable[..., Any]
     needs: Sequence[Buffer | Source | Result] = ()
+    is_view: bool = False  # of the first buffer that it needs
+
+
+Getter = Callable[[Any], Any]
+
+
+def sources_of(result: Buffer | Source | Result) -> list[Source]:
+    if isinstance(result, Result):
+        return [source for need in result.needs for source in sources_of(need)]
+    return [result] if isinstance(result, Source) else []
+
+
+def builder(
+    result: Buffer | Source | Result,
+    getter: Callable[[Buffer | Source], Getter],
+    view: Callable[[Result, list[Getter]], Getter] | None = None,
+) -> Getter:
+    """A function that gives the return value, from whatever the getters take. `view` builds views another way."""
+    if not isinstance(result, Result):
+        return getter(result)
+    build, parts = result.build, [builder(need, getter, view) for need in result.needs]
+    return view(result, parts) if view and result.is_view else lambda state: build(*[part(state) for part in parts])
 
 
 def result_of(recorder: Recorder, outside: Outside, value: Any) -> Buffer | Source | Result:
@@ -99,4 +121,4 @@ class _Collector:
         sources = [self.recorder.source_of(number) for number in (*starts, *view.extents)]
         if None in sources:
             raise UnsupportedError("A view whose place is found inside the kernel cannot be returned. Return a copy.")
-        return Result(build, [buffer, *filter(None, sources)])
+        return Result(build, [buffer, *filter(None, sources)], is_view=True)

@@ -17,7 +17,7 @@ from typing import Any
 from hotloop.errors import ToolchainError
 from hotloop.kernel import ir
 from hotloop.kernel.expr import Expr
-from hotloop.targets.cache import DIGEST_LENGTH, cache_directory, digest, store
+from hotloop.targets.cache import cache_directory, digest, keep, kept
 from hotloop.targets.cpu.dialect import CpuPrinter, kind_of
 from hotloop.targets.cpu.machine import this_machine
 
@@ -48,7 +48,7 @@ def _runtime() -> Any:
     return call
 
 
-def _command() -> list[str]:
+def compiler_command() -> list[str]:
     chosen = shlex.split(os.environ.get("CC", ""))
     path = next(filter(None, map(shutil.which, chosen[:1] or ("cc", "gcc", "clang"))), None)
     if path is None:
@@ -64,11 +64,11 @@ def _command() -> list[str]:
 
 
 def _load(source: str, mode: int) -> ctypes.PyDLL:
-    command = _command()
+    command = compiler_command()
     compiler = os.stat(command[0])
     name = digest(repr((source, command, compiler.st_size, compiler.st_mtime, this_machine().identity)).encode())
     cached = cache_directory() / "cpu" / f"{name}.so"
-    if _is_intact(cached):
+    if kept(cached):
         with suppress(OSError):  # a disk that forbids running code
             return ctypes.PyDLL(str(cached), mode)
 
@@ -86,15 +86,5 @@ def _load(source: str, mode: int) -> ctypes.PyDLL:
             code = built.read_bytes()
     except OSError as error:
         raise ToolchainError(f"The kernel could not be built in {tempfile.gettempdir()}: {error}") from error
-    with suppress(OSError):  # a full or read-only cache costs only the next compile
-        store(cached, code + digest(code).encode())
+    keep(cached, code)
     return library
-
-
-def _is_intact(path: Path) -> bool:
-    """Whether a library ends in its own digest. Loading a damaged one could crash the process."""
-    try:
-        content = path.read_bytes()
-    except OSError:
-        return False
-    return content[-DIGEST_LENGTH:] == digest(content[:-DIGEST_LENGTH]).encode()

@@ -1,0 +1,77 @@
+"""The part of a driver that all targets share: the loops, the swaps and the stop flag."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from itertools import groupby
+
+from hotloop.kernel import ir
+from hotloop.kernel.expr import FALSE, ZERO, Expr, equal, unequal, var
+from hotloop.kernel.types import BOOL
+from hotloop.stencils.groups import Group, Repeat, Step, groups_of, is_idle_copy
+from hotloop.stencils.memory import Memory
+from hotloop.stencils.plans import Plan
+from hotloop.stencils.program import Kind, Rebind, Statement
+
+STOPPED = var("stopped", BOOL)
+
+
+def check_for_interrupt() -> list[ir.Statement]:
+    answer = var("answer", BOOL)
+    return [ir.Intrinsic("interrupted", (), answer), ir.assign(STOPPED, answer)]
+
+
+class Driver(ABC):
+    def __init__(self, plan: Plan, memory: Memory) -> None:
+        self.plan, self.memory, self.program = plan, memory, memory.program
+        results, circle = self.program.results, self.program.aliases.circle
+        returned = {*results, *(member for buffer in results if buffer in memory.rebound for member in circle(buffer))}
+        self.hidden = [array for array in memory.arrays if array.kind is Kind.ALLOCATED and array not in returned]
+
+    @property
+    @abstractmethod
+    def identity(self) -> Hashable:
+        """What tells its code from that of another driver for the same plan."""
+
+    @abstractmethod
+    def group(self, group: Group) -> list[ir.Statement]: ...
+
+    @abstractmethod
+    def points(self, statements: Sequence[Statement]) -> list[ir.Statement]:
+        """Statements of one point each, in turn."""
+
+    def body(self) -> list[ir.Statement]:
+        return [*self.memory.declarations(), ir.Declare(STOPPED, FALSE), *self.block(self.plan.steps)]
+
+    def block(self, steps: Sequence[Step]) -> list[ir.Statement]:
+        block: list[ir.Statement] = []
+        for _, run in groupby(steps, type):
+            points = []
+            for step in run:
+                if isinstance(step, Group):
+                    block.append(ir.If(self._is_needed(step), self.group(step)))
+                elif isinstance(step, Repeat):
+                    block += self.repeat(step)
+                elif isinstance(step, Rebind):
+                    block.append(self.memory.rebind(step))
+                else:
+                    points.append(step)
+            if points:
+                block.append(ir.If(~STOPPED, self.points(points)))
+        return block
+
+    def repeat(self, repeat: Repeat, count: Expr | None = None) -> list[ir.Statement]:
+        counter = repeat.loop.counter
+        body = self.block(repeat.body)
+        if not groups_of(repeat.body):
+            body.append(ir.If(equal(counter % 1024, 1023), check_for_interrupt()))
+        count = repeat.loop.count if count is None else count
+        return [ir.For(counter, ZERO, count, [ir.If(STOPPED, [ir.Break()]), *body])]
+
+    def _is_needed(self, group: Group) -> Expr:
+        first, *rest = group.stages
+        if rest or group.loop is not None or not is_idle_copy(self.program, first):
+            return ~STOPPED
+        differs = unequal(self.memory.tag(first.buffer), self.memory.tag(first.value.attr))
+        return differs if first.settles else differs & ~STOPPED

@@ -1,0 +1,201 @@
+"""Runs the host's part of a GPU program: the loops, the pointer swaps and the launches."""
+
+from __future__ import annotations
+
+import operator
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from hotloop.kernel import ir
+from hotloop.kernel.expr import Expr, substitute, walk
+from hotloop.kernel.types import BOOL, INDEX
+from hotloop.targets.gpu.device import Queue
+
+_QUEUED_CHECKS = 8  # the host runs at most twice as many ahead of the device, or Ctrl-C would wait for them all
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    **{op: getattr(operator, op) for op in ("mul", "floordiv", "mod", "lt", "le", "eq", "ne", "xor")},
+    "and": operator.and_,
+    "or": operator.or_,
+    "not": operator.not_,
+    "min": min,
+    "max": max,
+    "select": lambda condition, a, b: a if condition else b,
+}
+
+
+def is_for_host(value: Expr) -> bool:
+    """Whether the host can work a value out. It knows only indices and conditions."""
+    return all(
+        node.type in (INDEX, BOOL) and (node.op in _OPERATIONS or node.op in ("const", "var", "linear"))
+        for node in walk(value)
+    )
+
+
+class Run(dict[Expr, Any]):
+    """The variables of one call, and its queue."""
+
+    def __init__(self, variables: Mapping[Expr, Any], queue: Queue, interruptions: list[BaseException]) -> None:
+        super().__init__(variables)
+        self.queue, self.interruptions = queue, interruptions
+        self._checks = 0
+        self._wait: Callable[[], None] | None = None
+
+    def interrupted(self) -> bool:
+        self._checks += 1
+        if self._checks % _QUEUED_CHECKS == 0:
+            earlier, self._wait = self._wait, self.queue.mark()
+            if earlier:
+                earlier()
+        return bool(self.interruptions)
+
+
+Action = Callable[[Any], Any]  # takes a `Run`. A statement gives True to break out of the loop around it
+
+
+class HostProgram:
+    """A function, turned into closures, with `constants` folded in."""
+
+    def __init__(
+        self, function: ir.Function, constants: Mapping[Expr, Expr], kernels: Mapping[ir.DeviceFunction, Any]
+    ) -> None:
+        self._constants, self._kernels = dict(constants), kernels
+        assignments = [statement for statement in ir.statements(function.body) if isinstance(statement, ir.Assign)]
+        self._assigned = {target for assignment in assignments for target in assignment.targets}
+        self.run = self._block(function.body)
+
+    def _value(self, root: Expr) -> Action:
+        return evaluator(substitute(root, self._constants))
+
+    def _block(self, block: ir.Block) -> Action:
+        outer = dict(self._constants)
+        actions = [action for statement in block if (action := self._statement(statement))]
+        self._constants = outer
+
+        def run_all(run: Run) -> bool:
+            for action in actions:  # noqa: SIM110, since a generator is slower
+                if action(run):
+                    return True
+            return False
+
+        return run_all
+
+    def _statement(self, statement: ir.Statement) -> Action | None:
+        match statement:
+            case ir.Declare(variable, value):
+                folded = substitute(value, self._constants)
+                if folded.op == "const" and variable not in self._assigned:
+                    self._constants[variable] = folded
+                    return None
+                self._constants.pop(variable, None)
+                return self._statement(ir.assign(variable, value))
+            case ir.Assign(targets, values):
+                getters = [self._value(value) for value in values]
+                return lambda run: run.update(zip(targets, [get(run) for get in getters], strict=True))
+            case ir.If(condition, body, otherwise):
+                test, first, second = self._value(condition), self._block(body), self._block(otherwise)
+                return lambda run: first(run) if test(run) else second(run)
+            case ir.For(counter, start, stop, body, step):
+                return _counting(counter, [self._value(limit) for limit in (start, stop, step)], self._block(body))
+            case ir.While(condition, body):
+                return _repeating(self._value(condition), self._block(body))
+            case ir.Break():
+                return lambda run: True
+            case ir.Intrinsic("interrupted", (), Expr() as result):
+                return lambda run: run.__setitem__(result, run.interrupted())
+            case ir.Launch(function, blocks):
+                return _launching(
+                    self._kernels[function], self._value(blocks), [*map(self._argument, function.parameters)]
+                )
+        raise TypeError(f"the host cannot run {statement}")
+
+    def _argument(self, parameter: Expr) -> Action:
+        get, kind = self._value(parameter), parameter.type.dtype.type
+        if parameter in self._constants:
+            number = kind(self._constants[parameter].attr)
+            return lambda run: number
+        return get if parameter.type.is_pointer else lambda run: kind(get(run))
+
+
+def evaluator(root: Expr) -> Action:
+    """A function of the variables. Only a `load` needs a whole `Run`."""
+    done: dict[Expr, Action] = {}
+    for node in walk(root):
+        done[node] = _evaluator(node, [done[arg] for arg in node.args])
+    return done[root]
+
+
+def _evaluator(node: Expr, args: list[Action]) -> Action:
+    match node.op:
+        case "const":
+            return lambda run: node.attr
+        case "var":
+            return lambda run: run[node]
+        case "linear":
+            parts, constant = list(zip(node.attr[0], args, strict=True)), node.attr[1]
+            return lambda run: sum([factor * get(run) for factor, get in parts], constant)
+        case "cast":  # of 0 to a pointer
+            return args[0]
+        case "load":
+            return lambda run: _fetch(run.queue, args[0](run).moved(args[1](run) * node.type.size), node.type.dtype)
+    operation = _OPERATIONS[node.op]
+    return lambda run: operation(*[get(run) for get in args])
+
+
+def _fetch(queue: Queue, address: Any, dtype: np.dtype[Any]) -> Any:
+    value = np.empty(1, dtype)
+    queue.download(value.view(np.uint8), address)
+    return value.item()
+
+
+def _counting(counter: Expr, limits: list[Action], body: Action) -> Action:
+    def count(run: Run) -> None:
+        for run[counter] in range(*[get(run) for get in limits]):
+            if body(run):
+                break
+
+    return count
+
+
+def _repeating(test: Action, body: Action) -> Action:
+    def repeat(run: Run) -> None:
+        while test(run) and not body(run):
+            pass
+
+    return repeat
+
+
+def _launching(kernel: Any, blocks: Action, arguments: list[Action]) -> Action:
+    def launch(run: Run) -> None:
+        if (count := blocks(run)) > 0:
+            run.queue.launch(kernel, count, [get(run) for get in arguments])
+
+    return launch
+
+
+@contextmanager
+def deferred_interrupt() -> Iterator[list[BaseException]]:
+    """Holds back what Ctrl-C raises, in the list that it gives, so that the program can stop at a whole step."""
+    raised: list[BaseException] = []
+    handler = signal.getsignal(signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield raised
+        return
+
+    def defer(*arguments: Any) -> None:
+        try:
+            handler(*arguments)
+        except BaseException as error:
+            raised.append(error)
+
+    signal.signal(signal.SIGINT, defer)
+    try:
+        yield raised
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if raised:
+        raise raised[0]
