@@ -3,10 +3,21 @@
 import importlib
 from types import ModuleType
 
-from hotloop.errors import Error, InputError, ToolchainError, UnsupportedError
+from hotloop.errors import DeviceMemoryError, Error, InputError, ToolchainError, UnsupportedError
 from hotloop.stencils import Stencil, stencil
+from hotloop.targets.choice import to_device, to_numpy
 
-__all__ = ["Error", "InputError", "Stencil", "ToolchainError", "UnsupportedError", "stencil"]
+__all__ = [
+    "DeviceMemoryError",
+    "Error",
+    "InputError",
+    "Stencil",
+    "ToolchainError",
+    "UnsupportedError",
+    "stencil",
+    "to_device",
+    "to_numpy",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

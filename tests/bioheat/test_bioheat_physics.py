@@ -1,6 +1,7 @@
 """The solver against analytic solutions, an independent oracle and the conservation of energy."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from bioheat_cases import (
     rod,
     rod_in_air,
 )  # fmt: skip
+from devices import on
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hotloop import InputError
@@ -94,7 +96,7 @@ def test_heat_that_cannot_escape_has_no_resting_state():
 
 
 @pytest.fixture(scope="module")
-def heating():
+def case():
     """Heating that stops at an awkward time, with the oracle's view of it."""
     labels = mixed_block()
     power = np.random.default_rng(2).uniform(0, 4e5, labels.shape)
@@ -104,7 +106,22 @@ def heating():
     warming = oracle.history(oracle.steady(), 1.5 * power[oracle.mask], 77.7, 1500)
     cooling = oracle.history(warming[-1], 0.0, 120 - 77.7, 1500)
     times = np.concatenate([np.linspace(0, 77.7, 1500), np.linspace(77.7, 120, 1500)])
-    return simulate(labels, TISSUES, duration=120, **options), oracle.mask, times, np.concatenate([warming, cooling])
+    run = partial(simulate, labels, TISSUES, duration=120, **options)
+    return run, oracle.mask, times, np.concatenate([warming, cooling])
+
+
+@pytest.fixture(scope="module")
+def heating(case):
+    run, *expected = case
+    return run(), *expected
+
+
+@on("opencl", "cuda")
+def test_a_gpu_matches_the_oracle_too(case, gpu):
+    run, *expected = case
+    heating = run(target=gpu.target), *expected
+    test_temperature_peak_and_dose_match_the_oracle(heating)
+    test_a_probe_follows_the_oracle_and_steps_land_on_breakpoints(heating)
 
 
 def test_temperature_peak_and_dose_match_the_oracle(heating):

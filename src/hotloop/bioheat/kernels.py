@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
 from hotloop.bioheat.common import Array, Voxel
 from hotloop.stencils import stencil
+from hotloop.targets.choice import to_device
 
 HOTTEST_DOSED = 143.0  # Celsius. The dose rate doubles with each degree, and would soon overflow float32.
 
@@ -93,14 +95,18 @@ class Kernels:
     chebyshev: Callable[..., None]
     march: Callable[..., None]
     rebase: Callable[..., None]
+    resident: Callable[[Array], Any]
+    """Puts an array where the kernels run, so that it is not copied on each call."""
 
 
 @cache
-def compile_kernels(target: str, threads: int | None) -> Kernels:
+def compile_kernels(target: str, threads: int | None, device: int | None = None) -> Kernels:
+    compiled = partial(stencil, target=target, threads=threads, device=device)
     # Far from a source the float32 corrections are subnormal, which is slow unless "fast" may flush them.
     return Kernels(
-        imbalance=stencil(imbalance, target=target, threads=threads),
-        chebyshev=stencil(chebyshev, target=target, threads=threads, math="fast"),
-        march=stencil(march, target=target, threads=threads, math="fast"),
-        rebase=stencil(rebase, target=target, threads=threads),
+        imbalance=compiled(imbalance),
+        chebyshev=compiled(chebyshev, math="fast"),
+        march=compiled(march, math="fast"),
+        rebase=compiled(rebase),
+        resident=partial(to_device, target=target, device=device),
     )

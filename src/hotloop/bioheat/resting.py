@@ -62,10 +62,11 @@ def _anchored(anatomy: Anatomy, network: Network) -> Array:
 class _Solver:
     def __init__(self, network: Network, kernels: Kernels, anchored: Array) -> None:
         self.kernels = kernels
-        self.conductances = (*network.faces, network.sink)
+        self.conductances = [*map(kernels.resident, (*network.faces, network.sink))]
         self.inverse_diagonal = np.divide(1, network.diagonal, out=np.zeros_like(network.diagonal), where=anchored)
         self.momentum, self.gain = _chebyshev_coefficients()
-        self.no_heat, self.residual32, self.smoothed, self.scratch = np.zeros((4, *anchored.shape), np.float32)
+        no_heat, self.residual32, self.smoothed, self.scratch = np.zeros((4, *anchored.shape), np.float32)
+        self.no_heat, self.scaling = kernels.resident(no_heat), kernels.resident(self.inverse_diagonal)
 
     def solve(self, heat: Array, tolerance: float, report: Callable[[float], None]) -> tuple[Array, float]:
         """Find u with max(|heat - A u| / diagonal) <= tolerance, and return that maximum with it."""
@@ -101,7 +102,7 @@ class _Solver:
         self.smoothed.fill(0)
         self.scratch.fill(0)
         self.kernels.chebyshev(
-            self.smoothed, self.scratch, self.residual32, *self.conductances, self.inverse_diagonal,
+            self.smoothed, self.scratch, self.residual32, *self.conductances, self.scaling,
             self.momentum, self.gain, SWEEPS // 2,
         )  # fmt: skip
 

@@ -43,6 +43,7 @@ def simulate(
     outside: int | Sequence[int] = 0,
     target: str = "cpu",
     threads: int | None = None,
+    device: int | None = None,
     progress: Progress | None = None,
 ) -> Result:
     """Solve Pennes' bioheat equation on a labelled volume. The arguments are left unchanged.
@@ -65,6 +66,7 @@ def simulate(
         outside: The label or labels of the outside.
         target: As for `hotloop.stencil`.
         threads: As for `hotloop.stencil`.
+        device: As for `hotloop.stencil`.
         progress: Called now and then with the name of a stage and the fraction of it that is done.
     """
     check_number("the duration", duration, least=0)
@@ -87,7 +89,7 @@ def simulate(
     network = build_network(anatomy, grid.spacing, surroundings)
     check_feasible(duration, network.fastest_decay())
 
-    kernels = compile_kernels(target, threads)
+    kernels = compile_kernels(target, threads, device)
     report = progress or (lambda stage, done: None)
     window, is_tissue = anatomy.window, anatomy.is_tissue
     u = resting_state(anatomy, network, kernels, report) if given_start is None else given_start

@@ -15,6 +15,7 @@ from hotloop.bioheat.network import Network
 from hotloop.bioheat.schedule import Schedule
 from hotloop.bioheat.stepping import Step, Stepper
 from hotloop.errors import Error
+from hotloop.targets.choice import to_numpy
 
 CHUNK_STEPS = 32
 STAGE = "Heating"
@@ -36,11 +37,11 @@ def run_transient(
     u: Array, network: Network, power: Array, schedule: Schedule, duration: float, arterial: float,
     probes: tuple[Voxel, ...], kernels: Kernels, progress: Progress,
 ) -> Course:  # fmt: skip
-    """March from `u`, the temperature above arterial blood, which is overwritten."""
+    """March from `u`, the temperature above arterial blood, which may be overwritten."""
     progress(STAGE, 0.0)
     state = _State(u, network, power, arterial, probes, kernels)
     speed = state.rebase(schedule.scale_at(0.0))
-    state.peak[...] = state.start
+    state.peak = kernels.resident(to_numpy(state.start).copy())
     source_speed = float((power * network.inverse_capacity).max())
     stepper = Stepper(schedule, duration, network.fastest_decay(), speed, source_speed)
 
@@ -55,27 +56,29 @@ def run_transient(
         progress(STAGE, stepper.time / duration)
     progress(STAGE, 1.0)
 
+    u, peak, dose = map(to_numpy, (state.u, state.peak, state.total_dose))
     u += arterial
-    return Course(u, np.maximum(state.peak, u), state.total_dose, np.array(times), np.concatenate(readings) + arterial)
+    return Course(u, np.maximum(peak, u), dose, np.array(times), np.concatenate(readings) + arterial)
 
 
 class _State:
     def __init__(
         self, u: Array, network: Network, power: Array, arterial: float, probes: tuple[Voxel, ...], kernels: Kernels
     ) -> None:
-        self.u, self.total_dose = u, np.zeros(u.shape)
+        resident = kernels.resident
+        self.u, self.total_dose = resident(u), resident(np.zeros(u.shape))
         self.change, self.first, self.second, self.start, self.peak, self.dose, self.drive = (
-            np.zeros(u.shape, np.float32) for _ in range(7)
+            resident(np.zeros(u.shape, np.float32)) for _ in range(7)
         )
-        self.heat, self.power = network.heat, power
-        self.coefficients = (*network.faces, network.sink, network.inverse_capacity)
+        self.heat, self.power = resident(network.heat), resident(power)
+        self.coefficients = [*map(resident, (*network.faces, network.sink, network.inverse_capacity))]
         self.arterial, self.probes, self.kernels = arterial, probes, kernels
 
     def probe_values(self) -> Array:
-        return np.array([self.u[voxel] for voxel in self.probes])
+        return np.array([to_numpy(self.u[voxel]) for voxel in self.probes])
 
     def hottest_rise(self) -> float:
-        return float(self.start.max()) - self.arterial
+        return float(to_numpy(self.start).max()) - self.arterial
 
     def rebase(self, scale: float) -> float:
         """Begin a chunk, and return the greatest rate of change in K/s."""
@@ -84,7 +87,7 @@ class _State:
             self.u, self.total_dose, self.change, self.dose, self.start, self.drive, speed,
             self.heat, self.power, *self.coefficients, self.arterial, scale,
         )  # fmt: skip
-        return float(speed.max())
+        return float(to_numpy(speed).max())
 
     def march(self, steps: list[Step]) -> Array:
         """Take the steps, and return the probes' values after each."""

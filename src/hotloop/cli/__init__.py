@@ -9,12 +9,14 @@ from typing import Annotated
 import typer
 
 from hotloop.cli.bioheat import bioheat
+from hotloop.cli.doctor import doctor
 from hotloop.errors import Error, InputError
 
 FAILED, BAD_INPUT = 1, 2
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command(no_args_is_help=True)(bioheat)
+app.command()(doctor)
 
 
 def _print_version(wanted: bool) -> None:

@@ -40,6 +40,7 @@ def bioheat(
     ] = None,
     target: Annotated[str, _option("Machine", "cpu|cuda|opencl", "Where the kernels run.")] = "cpu",
     threads: Annotated[int | None, _option("Machine", "N", "By default, every core that may be used.")] = None,
+    device: Annotated[int | None, _option("Machine", "N", "The GPU, as `hotloop doctor` numbers them.")] = None,
 ) -> None:
     """Simulate heating in labelled tissue with Pennes' bioheat equation."""
     from hotloop.bioheat import Focus, read_volume, save, simulate
@@ -71,6 +72,7 @@ def bioheat(
             outside=outside or [0],
             target=target,
             threads=threads,
+            device=device,
             progress=progress,
         )
         progress("Writing", 0.0)

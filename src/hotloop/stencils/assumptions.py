@@ -73,7 +73,8 @@ class Assumptions:
             ages = list(self.samples)
             symbol = max(solvable, key=lambda atom: (atom not in self.sizes, ages.index(atom)))
             solution = {symbol: symbol - gap * factors[symbol]}
-            self.solved = {known: substitute(value, solution) for known, value in self.solved.items()} | solution
+            unsettled = {known: value for known, value in self.solved.items() if value.op != "const"}
+            self.solved = self.solved | {known: substitute(v, solution) for known, v in unsettled.items()} | solution
         return True
 
     def pin(self, value: Expr) -> int:

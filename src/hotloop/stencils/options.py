@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 from hotloop.errors import InputError
@@ -11,6 +10,7 @@ from hotloop.stencils.backend import Backend
 from hotloop.stencils.cpu.backend import CpuBackend
 from hotloop.stencils.plans import Call, Plan
 from hotloop.targets.arrays import target_of
+from hotloop.targets.choice import check_choice
 
 
 @dataclass(frozen=True)
@@ -22,16 +22,12 @@ class Options:
     arch: str | None = None
 
     def __post_init__(self) -> None:
-        if self.target not in ("cpu", "cuda", "opencl"):
-            raise InputError(f"The target must be cpu, cuda or opencl, not {self.target!r}.")
+        check_choice(self.target, self.threads, self.device)
         if self.math not in ("exact", "fast"):
             raise InputError(f"math must be 'exact' or 'fast', not {self.math!r}.")
-        for name, value, least in (("threads", self.threads, 1), ("device", self.device, 0)):
-            if value is not None and not (isinstance(value, Integral) and value >= least):
-                raise InputError(f"{name} must be a whole number from {least}, not {value!r}.")
-        if self.target == "cpu" and (self.device, self.arch) != (None, None):
-            raise InputError("device and arch are for a GPU. Choose the target cuda or opencl too.")
         if self.arch is not None:
+            if self.target == "cpu":
+                raise InputError("arch names a GPU. Choose the target cuda or opencl too.")
             from hotloop.targets.gpu.architecture import named
 
             named(self.arch)

@@ -11,8 +11,8 @@ from hotloop.stencils.gpu.backend import GpuBackend
 from hotloop.stencils.gpu.execution import Footprint
 from hotloop.stencils.gpu.forms import Span
 from hotloop.stencils.gpu.model import Model
-from hotloop.stencils.gpu.resources import Estimate
 from hotloop.stencils.gpu.schedule import Part, Schedule, Tile
+from hotloop.stencils.gpu.timing import Estimate
 from hotloop.stencils.groups import Group
 from hotloop.targets.gpu.dialects import PRINTERS
 
@@ -118,8 +118,8 @@ def _figures(estimate: Estimate, depth: int) -> str:
 
 
 def _brief(estimate: Estimate, depth: int) -> str:
-    tile = estimate.part.tile
-    return f"tiles of {box(tile.widths if tile else ())}, {_time(estimate.seconds / depth)} a step, limited by {estimate.limit}"
+    tiles = box(estimate.part.tile.widths if estimate.part.tile else ())
+    return f"tiles of {tiles}, {_time(estimate.seconds / depth)} a step, limited by {estimate.limit}"
 
 
 def _time(seconds: float) -> str:

@@ -10,9 +10,10 @@ from math import ceil, prod
 
 from hotloop.stencils.assumptions import Assumptions
 from hotloop.stencils.gpu.forms import Forms, Span
-from hotloop.stencils.gpu.resources import LAUNCH, Estimate, StreamCosts, of_sweep
+from hotloop.stencils.gpu.resources import Turn
 from hotloop.stencils.gpu.schedule import DEEPEST, INPUT_PLACES, Schedule, Tile
 from hotloop.stencils.gpu.streaming import LONGEST_AXIS
+from hotloop.stencils.gpu.timing import LAUNCH, Estimate, of_stream, of_sweep
 from hotloop.stencils.gpu.updates import NotStreamableError
 from hotloop.stencils.program import used
 from hotloop.targets.gpu.architecture import Architecture
@@ -21,6 +22,7 @@ _DEPTHS = (*range(2, 14), 15, 16, 19, 20, 25, DEEPEST - 1, DEEPEST)
 _COUNTS = (10, 15, 20, 25, 32, 50, 75, 100, 201, 1000)  # one choice serves every step count, so it is made for these
 _LONGEST_TURN = 3000  # instructions. A longer one compiles slowly, and overflows the instruction cache
 _WORTH_TILES = 1.05  # a plain sweep is kept unless a tile is this much faster
+_ALL_HALO = "its halo would fill the block"
 _PATIENCE = 3  # depths that are tried after the best so far
 
 Shape = tuple[tuple[int, ...], tuple[int, ...]]
@@ -44,7 +46,7 @@ class Model:
             assumptions,
             caution,
         )
-        self._costs = cache(lambda pipeline, placement: StreamCosts(pipeline, placement, arch, assumptions))
+        self._turn = cache(lambda pipeline, placement: Turn(pipeline, placement, assumptions))
         self._best_part = cache(self._find_best_part)
         self.ranked = cache(self._rank)
 
@@ -128,29 +130,38 @@ class Model:
         )
 
     def _rank(self, span: Span, stages: int, depth: int) -> tuple[list[Estimate], str]:
-        """The tiles that fit, the fastest first; and why the last of the others does not."""
+        """The tiles that fit, the fastest first; and why the smallest of the others does not."""
         fitting, reason = [], ""
         try:
             for tile in self._tiles(span, depth):
                 found = self.estimate(span, stages, tile)
                 if isinstance(found, Estimate):
                     fitting.append(found)
-                elif not reason or "halo" in reason:
+                elif reason in ("", _ALL_HALO):
                     reason = found
         except NotStreamableError as error:
             reason = str(error)
         return sorted(fitting, key=lambda estimate: estimate.seconds), reason
 
     def estimate(self, span: Span, stages: int, tile: Tile) -> Estimate | str:
-        costs = self.costs(span, tile)
-        if costs.instructions > _LONGEST_TURN:
-            return f"each turn would take about {costs.instructions} instructions"
-        return costs.estimate(tile, stages, self.caution)
+        """With as many blocks on a unit as fit; or else why it cannot run."""
+        turn, arch = self.costs(span, tile), self.arch
+        registers, shared = ceil(turn.registers * self.caution), turn.placement.shared_bytes(tile)
+        if min(turn.kept(tile)) < 1:
+            return _ALL_HALO
+        if turn.instructions() > _LONGEST_TURN:
+            return f"each plane would take about {turn.instructions()} instructions"
+        if shared > arch.shared_per_block:
+            return f"it would need {shared / 1024:.0f} KiB of shared memory a block"
+        if not (resident := arch.resident(tile.block, registers, shared)):
+            return f"it would need about {registers} registers for each of {tile.block} threads"
+        unroll = 2 if turn.instructions(2) < min(0.9 * turn.instructions(), _LONGEST_TURN / 2) else 1
+        return of_stream(turn, replace(tile, resident=resident, unroll=unroll), stages, arch)
 
-    def costs(self, span: Span, tile: Tile) -> StreamCosts:
+    def costs(self, span: Span, tile: Tile) -> Turn:
         if self._longest_axis >= LONGEST_AXIS:
             raise NotStreamableError("an axis is too long")
-        return self._costs(self.forms.pipeline(span, tile), self.forms.placement(span, tile))
+        return self._turn(self.forms.pipeline(span, tile), self.forms.placement(span, tile))
 
     @cached_property
     def _longest_axis(self) -> int:
@@ -182,13 +193,13 @@ def _shapes(spans: Sequence[int], has_halo: Sequence[bool], arch: Architecture) 
     else:
         # Of further axes, only those with a halo need more than one thread.
         outer = [(2, 4, 8) if halo else (1,) for halo in has_halo[:-2]]
+        widths = [w for w in (4, 8, 16, 32, 64) if w >= 16 or spans[-1] <= 2 * w]
         shapes = [
             ((*others, size // width // prod(others), width), (*(1 for _ in others), *points))
-            for size, width, others in product(blocks[2:] or blocks[-1:], (4, 8, 16, 32, 64), product(*outer))
-            if size % (width * prod(others)) == 0 and (width >= 32 or spans[-1] <= 2 * width or (width == 16 and has_halo[-1]))
+            for size, width, others in product(blocks[2:] or blocks[-1:], widths, product(*outer))
             for points in ((1, 1), (2, 1), (4, 1), (1, 2), (2, 2), (3, 2), (4, 2))
-            if width * points[1] >= min(32, spans[-1])
-        ]  # fmt: skip
+            if size % (width * prod(others)) == 0 and width * points[1] >= min(32, spans[-1])
+        ]
 
     def excess(shape: Shape) -> float:
         return prod(max(1, threads * points / span) for threads, points, span in zip(*shape, spans, strict=True))

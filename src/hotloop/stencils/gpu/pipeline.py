@@ -152,7 +152,7 @@ class Pipeline:
             yield Store(chain[-1], list(writers.values()), skipped=skipped)
 
     def _find_needs(self, made: list[Version], chains: dict[Buffer, list[Version]]) -> None:
-        """Widens each version by what is read of it, drops those that nothing needs, and finds which arrays need twins."""
+        """Widens each version by what is read of it, drops those that nothing needs, and gives arrays twins."""
         for store in self.stores:
             store.version.low = store.version.high = self.still
         is_tapped: set[Version] = set()
@@ -189,7 +189,7 @@ class Pipeline:
             if version.moment.step > step:
                 floor, step = latest, version.moment.step
             uses = list(version.uses())
-            # Another thread's point is seen only after the barrier that ends a turn.
+            # Another thread's point is seen only after the next turn's barrier.
             lags = [source.lag + offset[0] + any(offset[1:]) for source, offset in uses]
             is_free = all(source.update is None for source, _ in uses)
             version.lag = latest = max([*lags, floor] if is_free and (step or not lags) else lags)

@@ -20,6 +20,7 @@ class Tile:
     splits_sums: bool = False  # whether a sum takes each plane's terms as that plane goes by
     barriers: int = 1  # for each plane. A second one saves a shared plane for each stage
     resident: int = 1  # blocks that must fit a compute unit together
+    unroll: int = 1  # turns in the loop's body, which saves moving planes from register to register
 
     @property
     def block(self) -> int:
@@ -64,6 +65,6 @@ class Schedule:
                 limits += [(tile.depth, *depths), (tile.barriers, 1, 2), (tile.resident, 1, 32), (tile.block, 1, 1024)]
                 limits += [(len(sizes), max(rank - 1, 1), max(rank - 1, 1)) for sizes in (tile.threads, tile.points)]
                 limits += [*((n, 1, 1024) for n in tile.threads), *((n, 1, 16) for n in tile.points)]
-                limits.append((INPUT_PLACES.count(tile.inputs), 1, 1))
+                limits += [(INPUT_PLACES.count(tile.inputs), 1, 1), (tile.unroll, 1, 4)]
         is_whole = self.deep is None or (self.deep.tile is not None and self.deep.stages == stages)
         return is_whole and all(isinstance(value, int) and low <= value <= high for value, low, high in limits)

@@ -82,16 +82,26 @@ class StreamWriter:
         rotations = self._place_rings()
         blocks = self._locate(chunks)
         self._replay_scalars()
-        for version in pipeline.versions:
-            for age in range(1, self.placement.oldest[version] + 1):
-                self.head += [ir.Declare(r, const(0, r.type)) for r in self._registers(version, age)]
-            self._load(version) if version.update is None else self._compute(version)
+        for version, oldest in self.placement.oldest.items():
+            waiting = [register for age in range(1, oldest + 1) for register in self._registers(version, age)]
+            self.head += [ir.Declare(register, const(0, register.type)) for register in waiting]
+        # The assembler would put the loads off until just before their use, but it cannot move them past a barrier.
+        barrier = [ir.Intrinsic("barrier")] * bool(self._rings)
+        for version in pipeline.loads.values():
+            self._load(version)
+        self.turn += barrier
+        for version in pipeline.versions[len(pipeline.loads) :]:
+            self._compute(version)
         for store in pipeline.stores:
             self._store(store)
-        barrier = [ir.Intrinsic("barrier")] * bool(self._rings)
-        self.turn += [*barrier * (tile.barriers - 1), *self._share(), *self._age(), *rotations, *barrier]
+        self.turn += [*barrier * (tile.barriers - 1), *self._share(), *self._age(), *rotations]
         before, after = pipeline.turns
-        body = [*self.head, ir.For(_TURN, self.first_plane + before, self.stop_plane + after, self.turn)]
+        first = var("first_turn")  # turns past the last one load and store nothing
+        turns = [ir.If(TRUE, [ir.Declare(_TURN, first + later), *self.turn]) for later in range(tile.unroll)]
+        body = [
+            *self.head,
+            ir.For(first, self.first_plane + before, self.stop_plane + after, turns, const(tile.unroll)),
+        ]
         launch = self.kernels.launch("stream", body, blocks, tile.block, tile.resident, comment)
         return [ir.If(TRUE, [*self.host, launch])]
 
