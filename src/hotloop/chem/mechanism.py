@@ -1,0 +1,135 @@
+"""A mechanism: species, reactions, and each reaction's rate coefficient as an expression.
+
+Coefficients are float64 expressions of the kernel core, with these operations added:
+
+    time                  the clock, in seconds
+    species               a concentration; attr is its column
+    input                 a value that only the host can give; attr is its key
+    variable(definition)  a value that the host may override; attr is its key
+    missing               stands for a law that was not found; attr is its name
+
+A key is a name in capitals, or an element of an array, as in J(41) or J(PJ_NO2).
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hotloop.errors import InputError
+from hotloop.kernel.expr import Expr, rebuild, walk
+from hotloop.kernel.types import F64
+
+TIME = Expr("time", F64)
+
+
+def concentration(column: int) -> Expr:
+    return Expr("species", F64, (), column)
+
+
+def host_input(key: str) -> Expr:
+    return Expr("input", F64, (), key)
+
+
+def variable(key: str, definition: Expr) -> Expr:
+    return Expr("variable", F64, (definition,), key)
+
+
+def missing_law(name: str) -> Expr:
+    return Expr("missing", F64, (), name)
+
+
+@dataclass(frozen=True, eq=False)
+class Reaction:
+    """Its rate is the coefficient times the concentration of each of `reactants`, in which a column may repeat."""
+
+    reactants: tuple[int, ...]
+    changes: tuple[tuple[int, float], ...]  # for each variable species that it changes: the column, and by how much
+    coefficient: Expr
+    equation: str = ""  # as written, with its tag
+
+
+@dataclass(frozen=True, eq=False)
+class Mechanism:
+    name: str
+    species: tuple[str, ...]
+    """In the order of the columns: the variable ones, then the fixed ones."""
+    variable_count: int
+    initial: np.ndarray[Any, np.dtype[np.float64]]
+    """The file's initial values, times `cfactor`."""
+    reactions: tuple[Reaction, ...]
+    cfactor: float = 1.0
+    settings: Mapping[str, float] = field(default_factory=dict)
+    """What the file's INIT block sets, such as TSTART, TEND, DT and TEMP."""
+    constants: Mapping[str, int] = field(default_factory=dict)
+    """The named integers that may index an array, such as J_NO2."""
+
+    def __repr__(self) -> str:
+        return f"<Mechanism {self.name}: {len(self.species)} species, {len(self.reactions)} reactions>"
+
+    @cached_property
+    def _leaves(self) -> dict[str, tuple[str, ...]]:
+        nodes = walk(*(reaction.coefficient for reaction in self.reactions))
+        kinds = ("input", "variable", "missing")
+        return {kind: tuple(dict.fromkeys(node.attr for node in nodes if node.op == kind)) for kind in kinds}
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """What the host sets. It may leave out those that `settings` has."""
+        return (*(key for key in self.variables if key in self.settings), *self._leaves["input"])
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """What the rates work out for themselves, unless an input overrides it."""
+        return self._leaves["variable"]
+
+    @property
+    def missing(self) -> tuple[str, ...]:
+        """The rate laws that were not found. Without them the mechanism runs only on given coefficients."""
+        return self._leaves["missing"]
+
+    @cached_property
+    def _columns(self) -> dict[str, int]:
+        return {name.upper(): column for column, name in enumerate(self.species)}
+
+    def column(self, species: str) -> int:
+        """Names ignore case."""
+        if (column := self._columns.get(str(species).strip().upper())) is None:
+            raise InputError(f"{self.name} has no species {species}.")
+        return column
+
+    def key(self, name: str) -> str:
+        """Of an input, as a user may type it."""
+        key = re.sub(r"\s", "", name).upper()
+        return re.sub(r"(?<=[(,])\w+(?=[,)])", lambda index: str(self.constants.get(index[0], index[0])), key)
+
+    def coefficients(self, given: Mapping[str, Expr]) -> list[Expr]:
+        """With what is given in place of inputs and variables, and the other variables as they are defined."""
+        roots, done = [reaction.coefficient for reaction in self.reactions], dict[Expr, Expr]()
+        absent: dict[str, list[str]] = {"missing": [], "input": []}
+        for node in walk(*roots, into=lambda node: node.op != "variable" or node.attr not in given):
+            if node.op in ("input", "variable") and node.attr in given:
+                done[node] = given[node.attr]
+            elif node.op == "variable":
+                done[node] = done[node.args[0]]
+            else:
+                absent.get(node.op, []).append(node.attr)
+                done[node] = rebuild(node, tuple(done[arg] for arg in node.args))
+        if absent["missing"]:
+            raise InputError(
+                f"{self.name} uses rate laws that were not found: {listed(absent['missing'])}. "
+                "Load it with sources= or laws=, or integrate with rates=."
+            )
+        if absent["input"]:
+            raise InputError(f"The rates of {self.name} need these inputs: {listed(absent['input'])}.")
+        return [done[root] for root in roots]
+
+
+def listed(names: list[Any], most: int = 12) -> str:
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + rest
