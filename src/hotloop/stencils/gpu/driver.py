@@ -93,13 +93,8 @@ class GpuDriver(Driver):
 
 class _GroupWriter:
     def __init__(self, driver: GpuDriver, number: int, forms: Forms, schedule: Schedule) -> None:
-        self.driver, self.memory, self.number, self.forms, self.schedule = (
-            driver,
-            driver.memory,
-            number,
-            forms,
-            schedule,
-        )
+        self.driver, self.memory, self.number = driver, driver.memory, number
+        self.forms, self.schedule = forms, schedule
         self.group, self.spans = forms.group, forms.spans(schedule)
         twinned = {slot for part, span in self.spans if part.tile for slot in forms.pipeline(span, part.tile).twinned}
         self.streams: dict[tuple[Span, Tile], ir.DeviceFunction] = {}  # once they are written
@@ -125,7 +120,7 @@ class _GroupWriter:
         return [*before, *(one_pass if self.group.loop is None else self._loop(self.group.loop, one_pass)), *after]
 
     def _loop(self, loop: Loop, one_pass: list[ir.Statement]) -> list[ir.Statement]:
-        """Deep launches while they pay, then single passes. Even Ctrl-C waits for the one that fills a launch's gaps."""
+        """Deep launches while they pay, then single passes. Even Ctrl-C waits for one that fills a launch's gaps."""
         block, count = self.driver.count(loop)
         done, has_gaps = var(f"{loop.counter}_done"), var(f"{loop.counter}_has_gaps", BOOL)
         block += [ir.Declare(done, ZERO), ir.Declare(has_gaps, FALSE)]
@@ -166,7 +161,7 @@ class _GroupWriter:
         block: list[ir.Statement] = []
         for node in (node for node in nodes if isinstance(node, Rebind)):
             sides = [[slot for slot in side if slot in self.spares] for side in (node.targets, node.sources)]
-            targets, sources = (tuple([*map(twin, side), *map(self._home, side)]) for side in sides)
+            targets, sources = ((*map(twin, side), *map(self._home, side)) for side in sides)
             block += [self.memory.rebind(node), *[ir.Assign(targets, sources)] * bool(targets)]
         return block
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,8 @@ class Executable:
         self._program = HostProgram(function, constants, driver.loaded[device])
         guard = substitute(all_of(plan.open_guards), call.sizes)
         self._holds = evaluator(guard)
+        size = sum(prod(shape) * array.type.size for array, shape in footprint.shapes.items())
+        self._sweep_seconds = size / device.architecture.bandwidth
 
         given, needed = plan.recorder.given, {*function.parameters, *ir.free_variables([ir.If(guard, ())])}
         inputs = {v: source for v, source in plan.recorder.inputs.items() if v in needed and v not in constants}
@@ -92,7 +95,7 @@ class Executable:
         with self._queue(arrays) as queue:
             variables |= self._stage(queue, arrays, on_copies=False)
             with deferred_interrupt() as interruptions:
-                self._program.run(run := Run(variables, queue, interruptions))
+                self._program.run(run := Run(variables, queue, interruptions, self._sweep_seconds))
                 for transfer in self.footprint.transfers:
                     transfer.download(queue, arrays, self._pointers(transfer, variables))
             return self._result(_Outcome(self, values, variables, run, {}))
@@ -101,7 +104,7 @@ class Executable:
         """Runs on copies, and gives the seconds that the kernels took."""
         variables, arrays = self._unpack(self._replay(arguments) or ())
         with self._queue(arrays) as queue:
-            run = Run(variables | self._stage(queue, arrays, on_copies=True), queue, [])
+            run = Run(variables | self._stage(queue, arrays, on_copies=True), queue, [], self._sweep_seconds)
             queue.mark()()
             began = time.perf_counter()
             self._program.run(run)
@@ -165,7 +168,7 @@ class _Outcome:
             address, footprint = self.pointers[executable.driver.memory.pointer(array)], executable.footprint
             if executable.on_device and array.shape:
                 native = queue.array(address, footprint.shapes[array], footprint.strides[array], array.type.dtype)
-                self.made[array] = queue.export(native)
+                self.made[array] = queue.export(native, like=self.values[executable.given[executable.on_device[0]]])
             else:
                 made = self.made[array] = executable.makers[array]()
                 if made.size:
@@ -179,6 +182,7 @@ def _view_getter(result: Result, parts: list[Getter]) -> Getter:
         if isinstance(base, np.ndarray):
             return result.build(base, *numbers)
         found, queue = describe(base), outcome.run.queue
-        return queue.export(result.build(queue.array(found.address, found.shape, found.strides, found.dtype), *numbers))
+        native = queue.array(found.address, found.shape, found.strides, found.dtype)
+        return queue.export(result.build(native, *numbers), like=base)
 
     return view

@@ -63,7 +63,8 @@ class Overlapping:
     def upload(self, queue: Queue, arrays: Mapping[Buffer, Any]) -> list[Address]:
         views = [arrays[buffer] for buffer in self.buffers]
         low, high = _bounds(views)
-        start = queue.allocate(high - low + _ALIGNMENT).moved(low % _ALIGNMENT)
+        widest = max(views, key=lambda view: view.itemsize)  # NumPy may misalign it, which a GPU does not forgive
+        start = queue.allocate(high - low + _ALIGNMENT).moved((low - widest.ctypes.data) % _ALIGNMENT)
         lowest = next(view for view in views if byte_bounds(view)[0] == low)
         corner = lowest[(*(slice(-1, None) if stride < 0 else slice(1) for stride in lowest.strides), ...)]
         queue.upload(start, as_strided(_as_bytes(corner), (high - low,), (1,)))

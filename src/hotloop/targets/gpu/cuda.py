@@ -19,6 +19,8 @@ from hotloop.targets.gpu.device import Address, Bytes, Device, DeviceArray, Queu
 from hotloop.targets.gpu.dialects import shared_offsets
 
 _MOST_DYNAMIC_SHARED = 8  # the driver's number for this attribute of a function
+_ALIGNMENT = 256  # bytes, of a new allocation
+_IMMUTABLE = ("jax", "jaxlib", "tensorflow")  # libraries whose arrays never change
 
 
 def _cupy() -> Any:
@@ -50,8 +52,7 @@ def describe(array: Any) -> DeviceArray:
         native = array if owner == "cupy" else _cupy().from_dlpack(array)
     except (BufferError, RuntimeError, TypeError) as error:
         raise InputError(f"A {type(array).__name__} cannot be shared through DLPack: {error}") from error
-    data = native.data
-    is_writable = owner not in ("jax", "jaxlib", "tensorflow")  # whose arrays never change
+    data, is_writable = native.data, owner not in _IMMUTABLE
     device, address = devices()[data.device_id], Address(data, 0)
     return DeviceArray(device, address, native.shape, native.strides, native.dtype, is_writable, "cuda", data.ptr)
 
@@ -121,15 +122,15 @@ class CudaDevice(Device):
                 stream = cuda.Stream.from_external(_TorchStream(pointer)) if pointer else cuda.Stream.null
             with stream:
                 try:
-                    yield _Queue(stream, arrays[0] if arrays else None)
+                    yield _Queue(stream)
                 finally:
                     if owners not in ({"cupy"}, {"torch"}):
                         stream.synchronize()
 
 
 class _Queue(Queue):
-    def __init__(self, stream: Any, example: Any) -> None:
-        self.stream, self.example, self.cupy = stream, example, _cupy()
+    def __init__(self, stream: Any) -> None:
+        self.stream, self.cupy = stream, _cupy()
 
     def allocate(self, size: int) -> Address:
         return Address(self.cupy.cuda.alloc(max(size, 1)), 0)
@@ -159,12 +160,16 @@ class _Queue(Queue):
     def array(self, address: Address, shape: Sequence[int], strides: Sequence[int], dtype: np.dtype[Any]) -> Any:
         return self.cupy.ndarray(tuple(shape), dtype, address.memory + address.offset, tuple(strides))
 
-    def export(self, array: Any) -> Any:
-        owner = _library_of(self.example)
+    def export(self, array: Any, like: Any) -> Any:
+        owner = _library_of(like)
         if owner == "torch":
             if min(array.strides, default=0) < 0:
                 raise UnsupportedError("PyTorch has no reversed views, so one cannot be returned. Return a copy.")
             return sys.modules["torch"].from_dlpack(array)
-        if owner != "cupy" and hasattr(self.example, "__array_namespace__"):
-            return self.example.__array_namespace__().from_dlpack(array)
+        if owner != "cupy" and hasattr(like, "__array_namespace__"):
+            # JAX takes no views. Since its arrays never change, a copy is as good.
+            is_whole = array.flags.c_contiguous and array.data.ptr % _ALIGNMENT == 0
+            return like.__array_namespace__().from_dlpack(
+                array if is_whole or owner not in _IMMUTABLE else array.copy()
+            )
         return array

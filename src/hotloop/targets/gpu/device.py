@@ -77,8 +77,8 @@ class Queue(ABC):
     def array(self, address: Address, shape: Sequence[int], strides: Sequence[int], dtype: np.dtype[Any]) -> Any:
         """An array of the target's own library, which can be sliced and transposed."""
 
-    def export(self, array: Any) -> Any:
-        """Such an array, as one of the library that the call's arrays came from."""
+    def export(self, array: Any, like: Any) -> Any:
+        """Such an array, as one of the library that `like` is from."""
         return array
 
 
@@ -87,6 +87,11 @@ class Device(ABC):
     name: str
     architecture: Architecture
     memory: int  # bytes
+
+    @property
+    def limits(self) -> Architecture:
+        """The most that it can run, which may be more than `architecture` plans for."""
+        return self.architecture
 
     @abstractmethod
     def load(self, functions: Sequence[ir.DeviceFunction], is_exact: bool) -> Mapping[ir.DeviceFunction, Any]:

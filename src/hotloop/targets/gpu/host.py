@@ -7,6 +7,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from hotloop.kernel.expr import Expr, substitute, walk
 from hotloop.kernel.types import BOOL, INDEX
 from hotloop.targets.gpu.device import Queue
 
-_QUEUED_CHECKS = 8  # the host runs at most twice as many ahead of the device, or Ctrl-C would wait for them all
+# Ctrl-C must wait for all that is queued. So the host runs at most two batches of checks ahead of the device.
+_LONGEST_BATCH = 8
+_BATCH_SECONDS = 0.01  # if each check followed one sweep. It may follow a launch that takes many times as long
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     **{op: getattr(operator, op) for op in ("mul", "floordiv", "mod", "lt", "le", "eq", "ne", "xor")},
     "and": operator.and_,
@@ -39,15 +42,19 @@ def is_for_host(value: Expr) -> bool:
 class Run(dict[Expr, Any]):
     """The variables of one call, and its queue."""
 
-    def __init__(self, variables: Mapping[Expr, Any], queue: Queue, interruptions: list[BaseException]) -> None:
+    def __init__(
+        self, variables: Mapping[Expr, Any], queue: Queue, interruptions: list[BaseException], sweep_seconds: float
+    ) -> None:
+        """`sweep_seconds` is about the time that the device takes to read all the arrays once."""
         super().__init__(variables)
         self.queue, self.interruptions = queue, interruptions
         self._checks = 0
+        self._batch = ceil(_BATCH_SECONDS / max(sweep_seconds, _BATCH_SECONDS / _LONGEST_BATCH))
         self._wait: Callable[[], None] | None = None
 
     def interrupted(self) -> bool:
         self._checks += 1
-        if self._checks % _QUEUED_CHECKS == 0:
+        if self._checks % self._batch == 0:
             earlier, self._wait = self._wait, self.queue.mark()
             if earlier:
                 earlier()

@@ -6,6 +6,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -49,9 +50,11 @@ def describe(array: Any) -> DeviceArray:
     cl, buffer = _cl(), array.base_data
     if array.queue is None or isinstance(buffer, cl.SVMPointer):
         raise InputError("A PyOpenCL array must have a queue, and lie in a buffer, not in shared virtual memory.")
-    device, space = _in_context(array.queue.device, array.context), buffer and buffer.int_ptr
-    address = Address(buffer, array.offset)
-    return DeviceArray(device, address, array.shape, array.strides, array.dtype, True, space, array.offset)
+    device, address = _in_context(array.queue.device, array.context), Address(buffer, array.offset)
+    if buffer is not None and (parent := buffer.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT)) is not None:
+        address = Address(parent, buffer.get_info(cl.mem_info.OFFSET) + array.offset)  # where overlaps show
+    space = None if buffer is None else address.memory.int_ptr
+    return DeviceArray(device, address, array.shape, array.strides, array.dtype, True, space, address.offset)
 
 
 @cache
@@ -75,6 +78,12 @@ class OpenClDevice(Device):
             double_lanes=16, shared=_MOST_SHARED, shared_per_block=shared - 256, lanes=64, registers_per_thread=128,
             threads_per_block=min(device.max_work_group_size, device.max_work_item_sizes[0], 256),
         )  # fmt: skip
+
+    @property
+    def limits(self) -> Architecture:
+        device = self.device
+        threads = min(device.max_work_group_size, device.max_work_item_sizes[0])
+        return replace(self.architecture, threads_per_block=threads, shared_per_block=device.local_mem_size)
 
     def is_same_hardware(self, other: Device) -> bool:
         return isinstance(other, OpenClDevice) and other.device == self.device
