@@ -1,40 +1,15 @@
-"""Random programs give NumPy's bits. HOTLOOP_EXAMPLES=20 runs twenty times as many."""
+"""Random programs give NumPy's bits."""
 
-import os
 from random import Random
 
 import pytest
-from hypothesis import HealthCheck, Phase, given, settings
-from hypothesis import strategies as st
 from random_programs.comparison import expected_outcome
 from random_programs.interpreter import Interpreted
+from random_programs.sampling import trials
 from random_programs.schedules import OnCpu
-from random_programs.trials import random_trial, reduced, run_trial, trial_on_growing_grids
+from random_programs.trials import check, random_trial, trial_on_growing_grids
 
 from hotloop.stencils import plans
-
-SCALE = float(os.environ.get("HOTLOOP_EXAMPLES", "1"))
-
-
-def trials(count, make=random_trial, **options):
-    """A smaller seed is no simpler a program, so `check` reduces a failure in place of Hypothesis."""
-    configure = settings(
-        max_examples=max(1, round(count * SCALE)),
-        derandomize=True,
-        database=None,
-        deadline=None,
-        phases=[Phase.generate],
-        suppress_health_check=list(HealthCheck),
-    )
-    strategy = st.randoms(use_true_random=True).map(lambda random: make(random, **options))
-    return lambda test: configure(given(trial=strategy)(test))
-
-
-def check(trial, target):
-    try:
-        return run_trial(trial, target)
-    except Exception as error:
-        raise AssertionError(f"This is enough to fail:\n{reduced(trial, target)}") from error
 
 
 @trials(80)

@@ -50,19 +50,23 @@ def apply_all(ufuncs, a, b):
     return [ufunc(a) if ufunc.nin == 1 else ufunc(a, b) for ufunc in ufuncs]
 
 
+def assert_ufuncs_agree(ufuncs, a, b, results):
+    with np.errstate(all="ignore"):
+        expected = apply_all(ufuncs, a, b)
+    for ufunc, ours, theirs in zip(ufuncs, results, expected, strict=True):
+        name = ufunc.__name__
+        if name in EITHER_ZERO and a.dtype.kind == "f":
+            ours, theirs = (np.where((a == 0) & (b == 0), abs(x), x) for x in (ours, theirs))
+        assert_same(ours, theirs, name, ulps=4 if name in ROUNDED else 0)
+
+
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_ufunc(dtype):
     ufuncs, compiled = list(applicable(dtype)), hotloop.stencil(apply_all)
     operands = pairs(dtype)
     strided = [np.repeat(operand, 2)[::2] for operand in operands]
     for a, b in [operands, strided] if dtype.kind == "f" or dtype in ("i1", "u8", "?") else [operands]:
-        with np.errstate(all="ignore"):
-            expected = apply_all(ufuncs, a, b)
-        for ufunc, ours, theirs in zip(ufuncs, compiled(ufuncs, a, b), expected, strict=True):
-            name = ufunc.__name__
-            if name in EITHER_ZERO and dtype.kind == "f":
-                ours, theirs = (np.where((a == 0) & (b == 0), abs(x), x) for x in (ours, theirs))
-            assert_same(ours, theirs, name, ulps=4 if name in ROUNDED else 0)
+        assert_ufuncs_agree(ufuncs, a, b, compiled(ufuncs, a, b))
 
 
 def test_casts():

@@ -52,6 +52,13 @@ def run_trial(trial, target):
     return compiled
 
 
+def check(trial, target):
+    try:
+        return run_trial(trial, target)
+    except Exception as error:
+        raise AssertionError(f"This is enough to fail:\n{reduced(trial, target)}") from error
+
+
 def reduced(trial, target):
     """A failing trial without the calls and lines that its failure does not need."""
 
