@@ -157,6 +157,9 @@ class _Queue(Queue):
         wait: Callable[[], None] = event.synchronize
         return wait
 
+    def beside(self) -> Queue:
+        return _Queue(self.cupy.cuda.Stream(non_blocking=True))
+
     def array(self, address: Address, shape: Sequence[int], strides: Sequence[int], dtype: np.dtype[Any]) -> Any:
         return self.cupy.ndarray(tuple(shape), dtype, address.memory + address.offset, tuple(strides))
 

@@ -74,6 +74,10 @@ class Queue(ABC):
         """Gives a function that waits for all that is queued now."""
 
     @abstractmethod
+    def beside(self) -> Queue:
+        """Another queue, whose copies do not wait for this one's kernels."""
+
+    @abstractmethod
     def array(self, address: Address, shape: Sequence[int], strides: Sequence[int], dtype: np.dtype[Any]) -> Any:
         """An array of the target's own library, which can be sliced and transposed."""
 

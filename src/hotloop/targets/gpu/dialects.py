@@ -57,7 +57,8 @@ class CudaPrinter(GpuPrinter):
 /* Compile with --fmad=false: each multiply-add that may be fused is written as one. */
 #define hotloop_thread() threadIdx.x
 #define hotloop_block() blockIdx.x
-#define hotloop_barrier() __syncthreads()"""
+#define hotloop_barrier() __syncthreads()
+#define hotloop_claim(counter) atomicAdd((unsigned long long *)(counter), 1ull)"""
 
     def signature(self, function: ir.Function) -> str:
         parameters = ", ".join(map(self.declaration, function.parameters))
@@ -91,7 +92,8 @@ class OpenClPrinter(GpuPrinter):
 #endif
 #define hotloop_thread() get_local_id(0)
 #define hotloop_block() get_group_id(0)
-#define hotloop_barrier() barrier(CLK_LOCAL_MEM_FENCE)"""
+#define hotloop_barrier() barrier(CLK_LOCAL_MEM_FENCE)
+#define hotloop_claim(counter) atomic_inc((volatile __global unsigned *)(counter)) /* its low half */"""
 
     def type(self, type: Type) -> str:
         return "__global " * type.is_pointer + super().type(type)

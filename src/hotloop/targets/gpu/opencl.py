@@ -179,6 +179,9 @@ class _Queue(Queue):
         wait: Callable[[], None] = self.cl.enqueue_marker(self.queue).wait
         return wait
 
+    def beside(self) -> Queue:
+        return _Queue(self.cl.CommandQueue(self.queue.context, self.queue.device))
+
     def array(self, address: Address, shape: Sequence[int], strides: Sequence[int], dtype: np.dtype[Any]) -> Any:
         kind = library("pyopencl.array", "opencl").Array
         return kind(self.queue, tuple(shape), dtype, data=address.memory, offset=address.offset, strides=tuple(strides))
