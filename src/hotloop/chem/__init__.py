@@ -1,5 +1,9 @@
 """Integrates KPP chemistry mechanisms in many cells at once."""
 
+from hotloop.chem.inputs import Series
 from hotloop.chem.mechanism import Mechanism
+from hotloop.chem.reader import load
+from hotloop.chem.results import IntegrationError, Result
+from hotloop.chem.solver import Solver
 
-__all__ = ["Mechanism"]
+__all__ = ["IntegrationError", "Mechanism", "Result", "Series", "Solver", "load"]

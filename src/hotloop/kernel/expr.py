@@ -25,6 +25,8 @@ change a floating-point result.
 from __future__ import annotations
 
 import operator
+import os
+import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, ClassVar, TypeAlias
 from weakref import WeakValueDictionary
@@ -34,6 +36,9 @@ import numpy as np
 from hotloop.kernel.types import BOOL, INDEX, Type
 
 Operand: TypeAlias = "Expr | int | float"
+
+INTERNING = threading.RLock()  # expressions share one table, so whoever compiles holds this
+os.register_at_fork(before=INTERNING.acquire, after_in_parent=INTERNING.release, after_in_child=INTERNING.release)
 
 
 class Expr:

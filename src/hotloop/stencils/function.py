@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
-import threading
 from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
@@ -12,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypedDict, TypeVar, U
 from numpy import ndarray
 
 from hotloop.errors import UnsupportedError
+from hotloop.kernel.expr import INTERNING
 from hotloop.kernel.python.outside import Compiled
 from hotloop.stencils import tuning
 from hotloop.stencils.backend import Backend
@@ -26,9 +25,6 @@ R = TypeVar("R")
 
 _MOST_KINDS = 1024
 _MOST_VARIANTS = 32  # of one kind of call
-
-_compiling = threading.RLock()  # expressions are interned in one table
-os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release)
 
 
 def _kind(arguments: Sequence[Any], keywords: Iterable[str]) -> tuple[Any, ...]:
@@ -57,7 +53,7 @@ class Stencil(Compiled, Generic[P, R]):
             result: R = execute(arguments)
             if result is not MISMATCH:
                 return result
-        with _compiling:
+        with INTERNING:
             backend, schedules = self._schedule(arguments, kwargs)
             execute = backend.executable(schedules)
             self._keep(execute, arguments, kwargs)
@@ -68,7 +64,7 @@ class Stencil(Compiled, Generic[P, R]):
 
     def explain(self, *args: P.args, **kwargs: P.kwargs) -> Explanation:
         """Prints how such a call would run, without running it. In a notebook it also draws the tiles."""
-        with _compiling:
+        with INTERNING:
             backend, schedules = self._schedule((*args, *kwargs.values()), kwargs)
             explanation = backend.explain(schedules)
         print(explanation)
@@ -77,7 +73,7 @@ class Stencil(Compiled, Generic[P, R]):
     def tune(self, *args: P.args, **kwargs: P.kwargs) -> tuning.Tuning:
         """Times schedules on copies of the arrays, and remembers the best for such calls, in later processes too."""
         arguments = (*args, *kwargs.values())
-        with _compiling:
+        with INTERNING:
             backend, schedules = self._schedule(arguments, kwargs)
             result = tuning.tune(self._function, backend, schedules)
             self._keep(backend.executable(result.schedules), arguments, kwargs)

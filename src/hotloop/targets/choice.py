@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hotloop.errors import DeviceMemoryError, InputError
 from hotloop.targets.arrays import describe, reach, target_of
+
+if TYPE_CHECKING:
+    from hotloop.targets.gpu.device import Device
 
 TARGETS = ("cpu", "cuda", "opencl")
 
@@ -21,6 +25,27 @@ def check_choice(target: str, threads: int | None = None, device: int | None = N
             raise InputError(f"{name} must be a whole number from {least}, not {value!r}.")
     if target == "cpu" and device is not None:
         raise InputError("device numbers a GPU. Choose the target cuda or opencl too.")
+
+
+def device_for(target: str, number: int | None, arrays: Sequence[Any]) -> Device | None:
+    """For a call with these device arrays: theirs, or else the numbered one. None on the processor."""
+    if others := {target_of(array) for array in arrays} - {target}:
+        (lies_on, *_) = others
+        raise InputError(
+            f"An array lies on a {lies_on} device, but the target is {target}. Use target='{lies_on}', or pass a NumPy array."
+        )
+    if target == "cpu":
+        return None
+    from hotloop.targets.gpu import numbered_device
+
+    found = {describe(array).device for array in arrays}
+    if number is not None or not found:
+        chosen = numbered_device(target, number)
+        found = found if any(device.is_same_hardware(chosen) for device in found) else {*found, chosen}
+    if len(found) > 1:
+        asked = "" if number is None else f", which must be device {number}"
+        raise InputError(f"The arrays of one call must lie on one device and in one context{asked}.")
+    return found.pop()
 
 
 def to_device(array: Any, target: str, device: int | None = None) -> Any:

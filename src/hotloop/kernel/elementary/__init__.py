@@ -34,6 +34,11 @@ _EXPANSIONS: dict[str, Callable[..., Expr]] = {
 }
 
 
+def is_expanded(node: Expr) -> bool:
+    """Whether it is a call that has a version here, and so becomes dozens of operations."""
+    return node.op == "call" and node.attr in _EXPANSIONS and node.type in (F32, F64)
+
+
 def expand_calls(value: Expr) -> Expr:
     """Replaces the library calls that have a version here, except those that a `rarely` falls back on."""
     done: dict[Expr, Expr] = {}
@@ -42,7 +47,7 @@ def expand_calls(value: Expr) -> Expr:
         if node.op == "rarely":
             fallback = node.args[1]
             args = (args[0], rebuild(fallback, tuple(done[arg] for arg in fallback.args)), args[2])
-        if node.op == "call" and node.attr in _EXPANSIONS and node.type in (F32, F64):
+        if is_expanded(node):
             done[node] = _EXPANSIONS[node.attr](*args)
         else:
             done[node] = rebuild(node, args)

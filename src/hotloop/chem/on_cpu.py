@@ -1,0 +1,90 @@
+"""Runs the kernels on the processor: lanes are the elements of vectors, on several threads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from hotloop.chem.engine import Engine, Rows, Session
+from hotloop.chem.kernels import CELLS, COUNTER_COUNT, COUNTERS, LaneProgram, Lanes, Table
+from hotloop.chem.slots import LANE, WORK
+from hotloop.kernel import ir
+from hotloop.kernel.expr import ONE, TRUE, Expr, const, equal, load, offset, unequal, var
+from hotloop.kernel.lanes import widen
+from hotloop.kernel.types import BOOL, F64, INDEX
+from hotloop.targets.cpu.compiler import Kernel
+from hotloop.targets.cpu.machine import this_machine, usable_cores
+
+POOL, WORKERS = var("pool", F64.pointer), var("workers")
+LINE = 8  # numbers in a cache line
+_CHUNK_BYTES = 4 << 20  # of what one kernel leaves for the next, which should stay in the cache
+_CHUNK_CELLS = 64  # for each lane, at least, since lanes stand idle while the last cells finish
+
+
+def work_of(worker: Expr, program: LaneProgram) -> tuple[Expr, int]:
+    """A worker's array, in a `POOL` that has a line more than the workers' sizes; and that size."""
+    size = -(-program.slots.size * program.slots.lanes // LINE) * LINE
+    return offset(POOL, -Expr("cast", INDEX, (POOL,)) // F64.size % LINE + worker * size), size
+
+
+class _Compiled:
+    def __init__(self, program: LaneProgram) -> None:
+        mode, answer, stops = var("float_mode"), var("answer", BOOL), load(COUNTERS, const(2))
+        asking: ir.Block = [ir.Intrinsic("interrupted", (), answer), ir.If(answer, [ir.assign(stops, ONE)])]
+        turn = [ir.If(equal(ir.WORKER, 0), asking), ir.If(unequal(stops, 0), [ir.Break()]), *program.turn]
+        work, self.size = work_of(ir.WORKER, program)
+        body = [
+            ir.Declare(WORK, work),
+            ir.Intrinsic("flush_subnormals", (), mode),  # species that decay to nothing would be very slow
+            *widen([*program.setup, ir.While(TRUE, turn)], LANE, program.slots.lanes),
+            ir.Intrinsic("set_float_mode", (mode,)),
+        ]
+        entry = ir.outline(program.name, [ir.Parallel(ir.outline("take_cells", body), WORKERS)]).function
+        self.parameters, self.tables, self.run = entry.parameters, program.tables, Kernel(entry, entry.parameters).run
+
+
+class CpuEngine(Engine):
+    def __init__(self, threads: int | None) -> None:
+        machine = this_machine()
+        self.threads, self.lanes = threads, Lanes(max(machine.vector_bytes // F64.size, 4), False, machine.has_fma)
+
+    def compile(self, program: LaneProgram) -> Any:
+        return _Compiled(program)
+
+    def session(self, conc: Any, arrays: Sequence[Any]) -> AbstractContextManager[Session]:
+        return nullcontext(_Session(int(self.threads or usable_cores()), self.lanes.count))
+
+
+class _Session(Session):
+    def __init__(self, threads: int, lanes: int) -> None:
+        self.threads, self.lanes = threads, lanes
+
+    def chunks(self, count: int, kernels: Sequence[Any], scratch: int, passed: Sequence[Rows]) -> Iterator[slice]:
+        length = max(_CHUNK_CELLS * self.lanes * self.threads, _CHUNK_BYTES // F64.size // max(scratch, 64))
+        length = -(-count // -(-count // length)) if count else 1
+        return (slice(first, min(first + length, count)) for first in range(0, count, length))
+
+    def bring(self, table: Table, rows: Rows) -> Rows:
+        return rows if rows.dtype == np.float64 and rows.flags.aligned else rows.astype(np.float64)
+
+    def send(self, table: Table, rows: Rows) -> Rows:
+        return rows
+
+    def scratch(self, table: Table, count: int, width: int) -> Rows:
+        return np.empty((count, width))
+
+    def copy(self, target: Rows, source: Rows) -> None:
+        target[...] = source
+
+    def run(self, kernel: Any, cells: int, tables: Mapping[Table, Rows], values: Mapping[Expr, Any]) -> None:
+        workers, counters = min(self.threads, -(-cells // self.lanes)), np.zeros(COUNTER_COUNT, np.int64)
+        known = {CELLS: cells, WORKERS: workers, COUNTERS: counters, POOL: np.empty(workers * kernel.size + LINE)}
+        for table, rows in tables.items():
+            (pointer, pitch, step), (across, along) = table.parameters, rows.strides
+            known[pointer], known[pitch], known[step] = rows, across // F64.size * (len(rows) > 1), along // F64.size
+        known = {**known, **kernel.tables, **values}
+        kernel.run([known[parameter] for parameter in kernel.parameters])
+        self.failures += int(counters[1])

@@ -1,0 +1,39 @@
+"""Takes in the tolerances."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from hotloop.chem.inputs import Floats, numbers
+from hotloop.chem.mechanism import Mechanism
+from hotloop.errors import InputError
+
+DEFAULT_ATOL, DEFAULT_RTOL = 1.0, 1e-3
+LEAST_RTOL = 10 * float(np.finfo(float).eps)
+
+
+def tolerances(mechanism: Mechanism, atol: Any, rtol: Any) -> Floats:
+    """atol for each variable species, and then rtol."""
+    absolute, relative = (
+        _by_species(mechanism, atol, "atol", DEFAULT_ATOL),
+        _by_species(mechanism, rtol, "rtol", DEFAULT_RTOL),
+    )
+    if not (absolute > 0).all():
+        raise InputError("atol must be over 0.")
+    if not ((relative > LEAST_RTOL) & (relative < 1)).all():
+        raise InputError(f"rtol must lie between {LEAST_RTOL:.1e} and 1.")
+    return np.concatenate([absolute, relative])
+
+
+def _by_species(mechanism: Mechanism, value: Any, name: str, default: float) -> Floats:
+    count = mechanism.variable_count
+    if isinstance(value, Mapping):
+        by_column = {mechanism.column(species): each for species, each in value.items() if species != "*"}
+        value = [by_column.get(column, value.get("*", default)) for column in range(count)]
+    array = np.asarray(numbers(value, name), float)
+    if array.shape not in ((), (count,), (len(mechanism.species),)):
+        raise InputError(f"{name} must be a number, or one for each of the {len(mechanism.species)} species.")
+    return np.array(array[:count] if array.ndim else np.full(count, array))
