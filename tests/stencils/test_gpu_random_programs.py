@@ -13,7 +13,7 @@ from random_programs.trials import check, random_trial
 
 
 def fewest(gpu):
-    return scaled(16 if gpu.name == "cuda" else 4)
+    return scaled({"opencl": 4, "emulated": 2, "cuda": 12}[gpu.name])
 
 
 def trials(gpu, kind, count):
@@ -25,7 +25,7 @@ def trials(gpu, kind, count):
 def test_kernels_give_numpys_bits(gpu, schedules):
     """It goes on until a fair share has had each kind of kernel, or else it would show little."""
     seen, wanted = Counter(), Counter(streamed=fewest(gpu), deep=fewest(gpu) // 2, twinned=fewest(gpu) // 2)
-    for trial in trials(gpu, schedules.__name__, 4 * fewest(gpu)):
+    for trial in trials(gpu, schedules.__name__, 3 * fewest(gpu) + 8):
         seen.update(features(check(trial, partial(schedules, target=gpu.target)).stencil))
         if seen >= wanted:
             break

@@ -5,9 +5,9 @@ from __future__ import annotations
 import operator
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from math import ceil
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,8 @@ from hotloop.targets.gpu.device import Queue
 
 # Ctrl-C must wait for all that is queued. So the host runs at most two batches of checks ahead of the device.
 _LONGEST_BATCH = 8
-_BATCH_SECONDS = 0.01  # if each check followed one sweep. It may follow a launch that takes many times as long
+_BATCH_SECONDS = 0.1
+_SWEEPS_PER_CHECK = 50  # a cautious guess, until a batch has been timed
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     **{op: getattr(operator, op) for op in ("mul", "floordiv", "mod", "lt", "le", "eq", "ne", "xor")},
     "and": operator.and_,
@@ -48,17 +49,28 @@ class Run(dict[Expr, Any]):
         """`sweep_seconds` is about the time that the device takes to read all the arrays once."""
         super().__init__(variables)
         self.queue, self.interruptions = queue, interruptions
-        self._checks = 0
-        self._batch = ceil(_BATCH_SECONDS / max(sweep_seconds, _BATCH_SECONDS / _LONGEST_BATCH))
+        self._began, self._checks, self._batch = time.perf_counter(), 0, _batch(_SWEEPS_PER_CHECK * sweep_seconds)
+        self._marked = 0  # the checks before the last mark
         self._wait: Callable[[], None] | None = None
 
     def interrupted(self) -> bool:
         self._checks += 1
-        if self._checks % self._batch == 0:
-            earlier, self._wait = self._wait, self.queue.mark()
-            if earlier:
-                earlier()
+        if self._checks - self._marked >= self._batch:
+            self._keep_pace()
         return bool(self.interruptions)
+
+    def _keep_pace(self) -> None:
+        """Waits for the batch before the last. If one check takes longer than a batch should, for the last too."""
+        latest = self._checks, self.queue.mark()
+        done, wait = (self._marked, self._wait) if self._batch else latest
+        self._marked, self._wait = latest
+        if wait:
+            wait()
+            self._batch = _batch((time.perf_counter() - self._began) / done)
+
+
+def _batch(seconds_per_check: float) -> int:
+    return int(_BATCH_SECONDS / max(seconds_per_check, _BATCH_SECONDS / _LONGEST_BATCH))
 
 
 Action = Callable[[Any], Any]  # takes a `Run`. A statement gives True to break out of the loop around it
