@@ -13,8 +13,9 @@ A key is a name in capitals, or an element of an array, as in J(41) or J(PJ_NO2)
 
 from __future__ import annotations
 
+import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -22,7 +23,7 @@ from typing import Any
 import numpy as np
 
 from hotloop.errors import InputError
-from hotloop.kernel.expr import Expr, rebuild, walk
+from hotloop.kernel.expr import Expr, const, rebuild, walk
 from hotloop.kernel.types import F64
 
 TIME = Expr("time", F64)
@@ -42,6 +43,29 @@ def variable(key: str, definition: Expr) -> Expr:
 
 def missing_law(name: str) -> Expr:
     return Expr("missing", F64, (), name)
+
+
+_ON_NUMBERS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "lt", "le", "eq", "ne", "pow")},
+    **{name: getattr(np, name) for name in ("sqrt", "exp", "log", "log10", "floor", "ceil", "trunc", "fmod")},
+    **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "tan2")},
+    "div": operator.truediv,
+}
+
+
+def calculated(operation: str, *operands: float) -> Any:
+    """An operation or a call on numbers, with IEEE's infinities and NaN where Python would raise."""
+    with np.errstate(all="ignore"):
+        return _ON_NUMBERS[operation](*map(np.float64, operands)).item()
+
+
+def folded(node: Expr) -> Expr:
+    """A constant in place of an operation on constants."""
+    operation = node.attr if node.op == "call" else node.op
+    if operation in _ON_NUMBERS and all(arg.op == "const" for arg in node.args):
+        return const(calculated(operation, *(arg.attr for arg in node.args)), node.type)
+    return node
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +92,8 @@ class Mechanism:
     """What the file's INIT block sets, such as TSTART, TEND, DT and TEMP."""
     constants: Mapping[str, int] = field(default_factory=dict)
     """The named integers that may index an array, such as J_NO2."""
+    notes: tuple[str, ...] = ()
+    """What the reader passed over, with file and line: code that it did not find, or could not translate."""
 
     def __repr__(self) -> str:
         return f"<Mechanism {self.name}: {len(self.species)} species, {len(self.reactions)} reactions>"
@@ -119,14 +145,15 @@ class Mechanism:
                 done[node] = done[node.args[0]]
             else:
                 absent.get(node.op, []).append(node.attr)
-                done[node] = rebuild(node, tuple(done[arg] for arg in node.args))
+                done[node] = folded(rebuild(node, tuple(done[arg] for arg in node.args)))
+        notes = "".join(f"\n{note}" for note in self.notes[:5])
         if absent["missing"]:
             raise InputError(
                 f"{self.name} uses rate laws that were not found: {listed(absent['missing'])}. "
-                "Load it with sources= or laws=, or integrate with rates=."
+                f"Load it with sources= or laws=, or integrate with rates=.{notes}"
             )
         if absent["input"]:
-            raise InputError(f"The rates of {self.name} need these inputs: {listed(absent['input'])}.")
+            raise InputError(f"The rates of {self.name} need these inputs: {listed(absent['input'])}.{notes}")
         return [done[root] for root in roots]
 
 

@@ -1,0 +1,94 @@
+"""Fortran's operators and intrinsic functions."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from functools import partial, reduce
+
+from hotloop.chem.reader import arithmetic as on
+from hotloop.chem.reader.arithmetic import Value
+from hotloop.errors import InputError, UnsupportedError
+
+Function = Callable[..., Value]
+
+
+def elementwise(function: Function, *operands: Value) -> Value:
+    sizes = {len(operand) for operand in operands if type(operand) is list}
+    if not sizes:
+        return function(*operands)
+    if len(sizes) > 1:
+        raise InputError(f"arrays differ in size: {' and '.join(map(str, sorted(sizes)))}")
+    size = sizes.pop()
+    return list(map(function, *(operand if type(operand) is list else [operand] * size for operand in operands)))
+
+
+def _array(value: Value) -> list[Value]:
+    if not isinstance(value, list):
+        raise UnsupportedError("expected an array whose size is known")
+    return value
+
+
+def _rounded(x: Value) -> Value:
+    return on.function("trunc", on.add(x, on.with_sign(0.5, x)))
+
+
+_COMPARISONS = {"==": "eq", "/=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
+OPERATORS: dict[str, Function] = {
+    **{symbol: partial(on.arithmetic, op) for symbol, op in zip("+-*/", ("add", "sub", "mul", "div"), strict=True)},
+    **{symbol: partial(on.compare, op) for symbol, op in _COMPARISONS.items()},
+    **{f".{op.upper()}.": partial(on.compare, op) for op in _COMPARISONS.values()},
+    "**": on.power,
+    "//": lambda a, b: f"{a}{b}",
+    ".AND.": on.both,
+    ".OR.": on.either,
+    ".EQV.": lambda a, b: on.choose(a, on.logical(b), on.negation(b)),
+    ".NEQV.": lambda a, b: on.choose(a, on.negation(b), on.logical(b)),
+}
+PREFIXES: dict[str, Function] = {"-": on.negative, ".NOT.": on.negation}
+
+_ELEMENTAL: dict[str, Function] = {
+    **{name.upper(): function for name, function in on.MATHS.items()},
+    **dict.fromkeys(("REAL", "DBLE", "FLOAT", "SNGL"), lambda x: on.real(x)),
+    "INT": lambda x: on.integer(x),
+    "FLOOR": lambda x: on.integer(x, "floor"),
+    "CEILING": lambda x: on.integer(x, "ceil"),
+    "NINT": lambda x: on.integer(_rounded(x)),
+    "AINT": lambda x: on.function("trunc", x),
+    "ANINT": _rounded,
+    "MOD": on.remainder,
+    "MODULO": on.modulo,
+    "SIGN": on.with_sign,
+    "DIM": lambda x, y: on.extreme("gt", on.subtract(x, y), 0),
+    "MERGE": lambda if_true, if_false, mask: on.choose(mask, if_true, if_false),
+    "ISNAN": lambda x: on.compare("ne", x, x),
+    "TRIM": lambda text: str(text).rstrip(),
+}
+_OLD_NAMES = {f"D{name}": name for name in _ELEMENTAL if name not in ("INT", "MIN", "MAX")}
+_OLD_NAMES |= {"ALOG": "LOG", "ALOG10": "LOG10", "AMOD": "MOD", "IABS": "ABS", "FABS": "ABS", "IFIX": "INT"}
+_OLD_NAMES |= {old.format(name): name for name in ("MIN", "MAX") for old in ("A{}1", "D{}1", "{}0")}
+_ELEMENTAL |= {old: _ELEMENTAL[name] for old, name in _OLD_NAMES.items()}
+
+INTRINSICS: dict[str, Function] = {
+    **{name: partial(elementwise, function) for name, function in _ELEMENTAL.items()},
+    "SUM": lambda array: reduce(on.add, _array(array), 0),
+    "PRODUCT": lambda array: reduce(on.multiply, _array(array), 1),
+    "DOT_PRODUCT": lambda a, b: reduce(on.add, _array(elementwise(on.multiply, a, b)), 0),
+    "MINVAL": lambda array: on.extreme("lt", *_array(array) or [sys.float_info.max]),
+    "MAXVAL": lambda array: on.extreme("gt", *_array(array) or [-sys.float_info.max]),
+    "ANY": lambda array: reduce(on.either, _array(array), False),
+    "ALL": lambda array: reduce(on.both, _array(array), True),
+    "RESHAPE": lambda array, shape: array,  # arrays are flat
+}
+TAKING_KIND = ("REAL", "INT", "FLOOR", "CEILING", "NINT", "AINT", "ANINT")
+
+OF_TYPE: dict[str, Value] = {
+    "TINY": sys.float_info.min,
+    "HUGE": sys.float_info.max,
+    "EPSILON": sys.float_info.epsilon,
+    **dict.fromkeys(("KIND", "SELECTED_REAL_KIND", "SELECTED_INT_KIND"), 8),
+}
+"""Functions that do not read their arguments."""
+
+UNTRANSLATED = ("ERF", "ERFC", "GAMMA", "MATMUL", "TRANSPOSE", "MINLOC", "MAXLOC", "COUNT", "PACK", "SPREAD", "CMPLX")
+UNTRANSLATED_INQUIRIES = ("ASSOCIATED", "ALLOCATED", "LEN", "LEN_TRIM", "INDEX")
