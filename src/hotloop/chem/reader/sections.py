@@ -35,7 +35,7 @@ class Section(NamedTuple):
         path, line = self.place
         parts = self.text.split(";")
         for number, part in enumerate(parts, 1):
-            if entry := part.strip():
+            if entry := part.lstrip(" ,\t\n").strip():  # GEOS-Chem has commas between comments, which KPP skips
                 place = Place(path, line + part.count("\n", 0, part.index(entry[0])))
                 if number == len(parts):
                     raise place.error(f"expected `;` after {quoted(entry)}")
