@@ -93,7 +93,7 @@ class GpuBackend(Backend[Schedule]):
 
     def executable(self, schedules: Sequence[Schedule]) -> Executable:
         driver, device = self.driver(schedules), self.device
-        limits = device.architecture
+        limits = device.limits
         if not all(self._fits_device(s, group, limits) for s, group in zip(schedules, self.plan.groups, strict=True)):
             raise ToolchainError(f"{device.name} cannot hold the blocks planned for {self.arch.name}. Leave out arch=.")
         footprint = Footprint(driver, self.call, self.sizes)
