@@ -12,7 +12,7 @@ from hotloop.chem.reader.text import Place, quoted
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _DIGITS = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
 NUMBER = rf"(?>{_DIGITS})(?:[eEdD][-+]?[0-9]+)?"
-_TERM = re.compile(rf"\s*+([-+]?)\s*+({NUMBER})?\s*+({NAME})\s*")
+_TERM = re.compile(rf"\s*+([-+]?)\s*+(?:({NUMBER})\s*+\*?)?\s*+({NAME})\s*")
 _TERM_WITHOUT_EXPONENT = re.compile(rf"\s*+([-+]?)\s*+({_DIGITS})?\s*+({NAME})\s*")
 _TAG = re.compile(r"<[^<>]*>")
 

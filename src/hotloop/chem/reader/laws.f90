@@ -101,9 +101,14 @@ CONTAINS
     k = low / (1 + low / high) * fc**(1 / (1 + (LOG10(low / high) / width)**2))
   END FUNCTION
 
+  REAL(dp) FUNCTION F2(a0, b0, c0, a1, b1, c1, fc, width, t, air) RESULT(k)
+    REAL(dp) :: a0, b0, c0, a1, b1, c1, fc, width, t, air
+    k = troe_falloff(wrf_arr(a0, b0, c0, t) * air, wrf_arr(a1, b1, c1, t), fc, width)
+  END FUNCTION
+
   REAL(dp) FUNCTION wrf_fall(a0, b0, c0, a1, b1, c1, fc, t, air) RESULT(k)
     REAL(dp) :: a0, b0, c0, a1, b1, c1, fc, t, air
-    k = troe_falloff(wrf_arr(a0, b0, c0, t) * air, wrf_arr(a1, b1, c1, t), fc, 1.0)
+    k = F2(a0, b0, c0, a1, b1, c1, fc, 1.0, t, air)
   END FUNCTION
 
   REAL(dp) FUNCTION kpp_fall(a0, b0, c0, a1, b1, c1, fc) RESULT(k)

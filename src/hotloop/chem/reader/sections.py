@@ -19,7 +19,7 @@ _OPTIONS += " INTEGRATOR INTFILE JACOBIAN LANGUAGE MEX MINVERSION MODEL REORDER 
 _OPTIONS += " UPPERCASEF90 USE XGRID YGRID ZGRID"
 _INLINE_KIND = re.compile(r"(F90|F77|F95|C|MATLAB)_(GLOBAL|DATA|INIT|RATES|RCONST|RCONST_USE|UTIL|DECL)")
 
-_MARK = re.compile(r"\{[^}]*\}?|//.*|#\w*")
+_MARK = re.compile(r"\{[^}]*\}?|//.*|#[ \t]*(\w*)")
 _ARGUMENT = re.compile(r"""(?:\s|\{[^}]*\}|//.*)*+("[^"\n]+"|[^\s{#;]+);?""")
 _END_OF_INLINE = re.compile(r"#ENDINLINE", re.IGNORECASE)
 
@@ -35,7 +35,7 @@ class Section(NamedTuple):
         path, line = self.place
         parts = self.text.split(";")
         for number, part in enumerate(parts, 1):
-            if entry := part.lstrip(" ,\t\n").strip():  # GEOS-Chem has commas between comments, which KPP skips
+            if entry := part.lstrip(" \t\n,)").strip():  # KPP skips such strays, and GEOS-Chem and WRF-Chem have them
                 place = Place(path, line + part.count("\n", 0, part.index(entry[0])))
                 if number == len(parts):
                     raise place.error(f"expected `;` after {quoted(entry)}")
@@ -81,7 +81,7 @@ class _Scanner:
 
     def _command(self, mark: re.Match[str], place: Place, chain: tuple[Path, ...]) -> int:
         """Returns where it ends."""
-        text, keyword = mark.string, mark[0][1:].upper()
+        text, keyword = mark.string, mark[1].upper()
         if keyword in _LISTS.split():
             self.keyword = keyword
             return mark.end()

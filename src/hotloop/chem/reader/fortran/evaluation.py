@@ -211,7 +211,7 @@ class Evaluator(ABC):
                 return len(array.elements())
             low, high = array.limits(axes[0] if axes else 0)
             return {"SIZE": high - low + 1, "LBOUND": low, "UBOUND": high}[name]
-        if name in intrinsics.UNTRANSLATED + intrinsics.UNTRANSLATED_INQUIRIES:
+        if name in intrinsics.UNTRANSLATED:
             raise UnsupportedError(f"the intrinsic {name} cannot be translated")
         return None
 

@@ -33,6 +33,13 @@ def _rounded(x: Value) -> Value:
     return on.function("trunc", on.add(x, on.with_sign(0.5, x)))
 
 
+def _exponent(x: Value) -> Value:
+    size = on.absolute(x)
+    guess = on.integer(on.add(on.MATHS["log2"](size), 0.5), "floor")  # the logarithm is not exact at a power of 2
+    exponent = on.choose(on.compare("le", on.power(2.0, guess), size), on.add(guess, 1), guess)
+    return on.choose(on.compare("eq", x, 0), 0, exponent)
+
+
 _COMPARISONS = {"==": "eq", "/=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 OPERATORS: dict[str, Function] = {
     **{symbol: partial(on.arithmetic, op) for symbol, op in zip("+-*/", ("add", "sub", "mul", "div"), strict=True)},
@@ -56,6 +63,7 @@ _ELEMENTAL: dict[str, Function] = {
     "NINT": lambda x: on.integer(_rounded(x)),
     "AINT": lambda x: on.function("trunc", x),
     "ANINT": _rounded,
+    "EXPONENT": lambda x: 0 if x == 0 else _exponent(x),
     "MOD": on.remainder,
     "MODULO": on.modulo,
     "SIGN": on.with_sign,
@@ -90,5 +98,4 @@ OF_TYPE: dict[str, Value] = {
 }
 """Functions that do not read their arguments."""
 
-UNTRANSLATED = ("ERF", "ERFC", "GAMMA", "MATMUL", "TRANSPOSE", "MINLOC", "MAXLOC", "COUNT", "PACK", "SPREAD", "CMPLX")
-UNTRANSLATED_INQUIRIES = ("ASSOCIATED", "ALLOCATED", "LEN", "LEN_TRIM", "INDEX")
+UNTRANSLATED = ("ERF", "ERFC", "MATMUL", "TRANSPOSE", "MINLOC", "MAXLOC", "COUNT", "PACK", "ASSOCIATED", "ALLOCATED")
