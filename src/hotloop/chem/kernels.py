@@ -56,7 +56,7 @@ class Lanes:
     count: int
     are_threads: bool
     has_fma: bool = True
-    longest_straight: int = 12_000  # operations. Longer code compiles slowly, and is no faster than tables
+    longest_straight: int = 1_000  # operations. Longer code compiles slowly, and is no faster than tables
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from hotloop.kernel.types import F64, INDEX, U32
 from hotloop.targets.arrays import describe, target_of
 from hotloop.targets.gpu.device import Address, Device, Queue
 
-LANES = Lanes(32, are_threads=True)
+LANES = Lanes(32, are_threads=True, longest_straight=12_000)
 POOL = var("pool", F64.pointer)
 BLOCK, _RESIDENT = 64, 8  # so that a thread has 128 registers
 _WORK_SHARE = 0.4  # of the budget. With more, a chunk would have too few cells for each thread to even out their steps
