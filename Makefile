@@ -17,6 +17,10 @@ lint: .venv/.installed
 bench: .venv-bench/.installed
 	.venv-bench/bin/python -m benchmarks.stencils $(ARGS)
 
+.PHONY: bench-chem
+bench-chem: .venv-bench/.installed
+	.venv-bench/bin/python -m benchmarks.chem $(ARGS)
+
 # Installs nothing: it is for a machine that has a GPU and CuPy, and may be offline.
 .PHONY: gpu-check
 gpu-check:
