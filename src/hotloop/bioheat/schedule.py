@@ -7,8 +7,8 @@ from os import PathLike
 from pathlib import Path
 
 from hotloop.bioheat.common import check_number
-from hotloop.bioheat.tables import read_table
 from hotloop.errors import InputError
+from hotloop.tables import read_table
 
 
 @dataclass(frozen=True)

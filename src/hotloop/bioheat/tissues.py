@@ -10,8 +10,8 @@ from os import PathLike
 from pathlib import Path
 
 from hotloop.bioheat.common import check_number
-from hotloop.bioheat.tables import Row, read_table
 from hotloop.errors import InputError
+from hotloop.tables import Row, read_table
 
 NAME, LABELS = "tissue", "labels"
 DENSITY, HEAT_CAPACITY, CONDUCTIVITY = "density_kg_m3", "heat_capacity_J_kg_K", "conductivity_W_m_K"
