@@ -1,9 +1,11 @@
 """Integrates KPP chemistry mechanisms in many cells at once."""
 
+from hotloop.chem.export import export
 from hotloop.chem.inputs import Series
 from hotloop.chem.mechanism import Mechanism
 from hotloop.chem.reader import load
 from hotloop.chem.results import IntegrationError, Result
 from hotloop.chem.solver import Solver
+from hotloop.chem.sun import Sun
 
-__all__ = ["IntegrationError", "Mechanism", "Result", "Series", "Solver", "load"]
+__all__ = ["IntegrationError", "Mechanism", "Result", "Series", "Solver", "Sun", "export", "load"]
