@@ -12,6 +12,7 @@ from hotloop.chem.inputs import Inputs, Series, numbers
 from hotloop.chem.mechanism import Mechanism, Reaction, concentration
 from hotloop.errors import InputError
 from hotloop.kernel.expr import Expr, substitute
+from hotloop.kernel.types import F64
 
 
 @dataclass(frozen=True)
@@ -56,14 +57,17 @@ class Box:
             added += [
                 Reaction((), ((species, 1.0),), self.dilution * level) for species, level in self.background.items()
             ]
-        return [self._constrained(reaction) if self.constrain else reaction for reaction in (*reactions, *added)]
+        every = [*reactions, *added]
+        if not self.constrain:
+            return every
+        # In one pass, since thousands of coefficients may share one long sum.
+        together = Expr("together", F64, tuple(reaction.coefficient for reaction in every))
+        levels = {concentration(column): level for column, level in self.constrain.items()}
+        return [*map(self._constrained, every, substitute(together, levels).args)]
 
-    def _constrained(self, reaction: Reaction) -> Reaction:
+    def _constrained(self, reaction: Reaction, coefficient: Expr) -> Reaction:
         """A constrained species is part of the coefficient, and nothing changes it."""
         levels = self.constrain
-        coefficient = substitute(
-            reaction.coefficient, {concentration(column): level for column, level in levels.items()}
-        )
         return replace(
             reaction,
             reactants=tuple(column for column in reaction.reactants if column not in levels),

@@ -35,8 +35,7 @@ def gradient(value: Expr, leaves: Container[Expr], moving: Container[Expr]) -> d
         if (adjoint := adjoints.get(node)) is None:
             continue
         if node in leaves and (node is not value or not node.args):
-            # A law such as a square root has no slope at 0. Any number serves there, but infinity would spread.
-            found[node] = adjoint if adjoint.op == "const" else select(adjoint - adjoint <= 0, adjoint, 0)
+            found[node] = adjoint
             continue
         for place, arg in enumerate(node.args):
             if arg in moving and (part := _through(node, place, adjoint)) is not None:
@@ -49,8 +48,12 @@ def _through(node: Expr, place: int, adjoint: Expr) -> Expr | None:
     first, last = node.args[0], node.args[-1]
 
     def times(factor: Expr) -> Expr:
-        """What a select has passed over stays 0, even if its law gives NaN there."""
-        return factor if adjoint is _ONE else select((adjoint <= 0) & (adjoint >= 0), const(0, F64), adjoint * factor)
+        """A square root has no slope at 0, nor has a law that a select passes over where it gives NaN.
+
+        Any number serves there, but infinity would spread to the terms that do have a slope.
+        """
+        product = factor if adjoint is _ONE else adjoint * factor
+        return product if product.op == "const" else select(product - product <= 0, product, 0)
 
     match node.attr if node.op == "call" else node.op:
         case "add":

@@ -5,6 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,11 +17,40 @@ from hotloop.kernel.expr import Expr
 Rows: TypeAlias = Any  # a NumPy array with a row for each cell, or its like on a device
 
 
+def merged_axes(extents: Sequence[int], strides: Sequence[int]) -> list[tuple[int, int]]:
+    """The fewest axes that reach the same cells in the same order. Each has an extent and a stride."""
+    axes: list[tuple[int, int]] = []
+    for extent, stride in zip(extents, strides, strict=True):
+        if axes and axes[-1][1] == extent * stride:
+            axes[-1] = axes[-1][0] * extent, stride
+        elif extent != 1:
+            axes.append((extent, stride))
+    return axes
+
+
+@dataclass(frozen=True)
+class _UnevenRows:
+    """Rows that no one stride reaches, as in Fortran order. Only a chunk of them is copied at a time."""
+
+    array: Any
+    shape: tuple[int, int]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, part: slice) -> Rows:
+        return self.array[np.unravel_index(np.arange(part.start, part.stop), self.array.shape[:-1])]
+
+
 def host_rows(array: Any, cells: tuple[int, ...], picked: slice | None) -> Rows:
     """Some of the last axis, or without `picked` the array as one column, broadcast to the cells."""
     part = array[..., None] if picked is None else array[..., picked]
-    shape = (*cells, part.shape[-1])
-    return (part if part.shape == shape else np.broadcast_to(part, shape)).reshape(int(np.prod(cells)), shape[-1])
+    width = part.shape[-1]
+    if part.shape[:-1] != cells:
+        part = np.broadcast_to(part, (*cells, width))
+    if len(cells) > 1 and len(merged_axes(cells, part.strides[:-1])) > 1:
+        return _UnevenRows(part, (prod(cells), width))
+    return part.reshape(prod(cells), width)
 
 
 class Session(ABC):
@@ -29,6 +60,9 @@ class Session(ABC):
 
     def rows(self, array: Any, cells: tuple[int, ...], picked: slice | None) -> Rows:
         return host_rows(array, cells, picked)
+
+    def share(self, arrays: Sequence[Any]) -> None:  # noqa: B027
+        """Announces, before the chunks, the NumPy arrays that `run` gets with each of them."""
 
     def new(self, count: int, width: int, dtype: type = np.float64) -> Rows:
         """For results, where the caller's concentrations are."""

@@ -15,6 +15,7 @@ from hotloop.errors import InputError
 from hotloop.kernel.expr import Expr
 from hotloop.kernel.types import F64
 from hotloop.targets.arrays import target_of
+from hotloop.targets.choice import to_numpy
 
 Floats = np.ndarray[Any, np.dtype[np.float64]]
 
@@ -32,18 +33,28 @@ def numbers(value: Any, name: str) -> Any:
     return array
 
 
+def host_floats(value: Any, name: str) -> Floats:
+    """A copy."""
+    return np.array(to_numpy(numbers(value, name)), float)
+
+
 class Series:
     """Values at rising times in seconds, joined by straight lines, and the same in every cell."""
 
     def __init__(self, times: Any, values: Any) -> None:
-        self.times: Floats = np.array(numbers(times, "The times of a series"), float)
-        self.values: Floats = np.array(numbers(values, "The values of a series"), float)
+        self.times: Floats = host_floats(times, "The times of a series")
+        self.values: Floats = host_floats(values, "The values of a series")
         if self.times.ndim != 1 or self.times.shape != self.values.shape or not self.times.size:
             raise InputError(f"A series needs one value for each time, not {self.values.shape} for {self.times.shape}.")
         if not (np.isfinite(self.times).all() and np.isfinite(self.values).all()):
             raise InputError("A series must have no NaN or infinity. Leave out the times without a value.")
         if (np.diff(self.times) <= 0).any():
             raise InputError("The times of a series must rise.")
+
+    def covers(self, start: float, end: float) -> bool:
+        """Up to the rounding of a clock that has added up its steps."""
+        slack = 1e-12 * max(abs(self.times[0]), abs(self.times[-1]))
+        return bool(self.times[0] - slack <= start and end <= self.times[-1] + slack)
 
     def __call__(self, times: Any) -> Any:
         return np.interp(times, self.times, self.values)
@@ -102,9 +113,12 @@ class Inputs:
             self.form.append((name, type(value)))
             return value.expression(TIME, *(self.add(name, parameter) for parameter in value.parameters))
         if isinstance(value, Series):
-            if not value.times[0] <= self.start <= self.end <= value.times[-1]:
-                covered = f"{value.times[0]:g} to {value.times[-1]:g} s"
-                raise InputError(f"The series for {name} covers {covered}, not {self.start:g} to {self.end:g} s.")
+            if not value.covers(self.start, self.end):
+                covered, wanted = (
+                    f"{value.times[0]:.13g} to {value.times[-1]:.13g}",
+                    f"{self.start:.13g} to {self.end:.13g}",
+                )
+                raise InputError(f"The series for {name} covers {covered} s, not {wanted} s.")
             if not self.is_instant:
                 self.form.append((name, Series))
                 self.series.append(value)
@@ -159,7 +173,7 @@ class Inputs:
         return {key: column(start + int(index) - first) for key, index in indices.items()}
 
     def segments(self) -> Floats:
-        """A row for each stretch between the series' corners: its end, from the start; then each one's value and slope."""
+        """For each stretch between the series' corners: its end, from the start; then each one's value and slope."""
         if not self.series:
             return np.array([[self.end - self.start]])
         corners = np.concatenate([[self.start, self.end], *(series.times for series in self.series)])

@@ -1,27 +1,29 @@
 """Runs the kernels on a GPU: a lane is a thread, whose work array lies in device memory, interleaved with its warp's.
 
 The work arrays are for the threads that run at once, not for the cells. While one chunk is computed, the next is copied
-to the device and the one before is copied back.
+to the device and the one before is copied back. A launch takes only so many turns, and the next goes on from the work
+arrays, so that neither Ctrl-C nor a display waits long for it.
 """
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import lru_cache, partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from hotloop.chem.engine import Engine, Rows, Session, host_rows
+from hotloop.chem.engine import Engine, Rows, Session, host_rows, merged_axes
 from hotloop.chem.kernels import CELLS, COUNTER_COUNT, COUNTERS, LaneProgram, Lanes, Table
 from hotloop.chem.slots import WORK
 from hotloop.errors import DeviceMemoryError, InputError
 from hotloop.kernel import ir
-from hotloop.kernel.expr import TRUE, Expr, cast, offset, var
-from hotloop.kernel.types import F64, INDEX, U32
+from hotloop.kernel.expr import INTERNING, ONE, TRUE, ZERO, Expr, cast, const, equal, load, offset, var
+from hotloop.kernel.types import F32, F64, INDEX, U32, Type
 from hotloop.targets.arrays import describe, target_of
 from hotloop.targets.gpu.device import Address, Device, Queue
 
@@ -29,8 +31,10 @@ LANES = Lanes(32, are_threads=True, longest_straight=12_000)
 POOL = var("pool", F64.pointer)
 BLOCK, _RESIDENT = 64, 8  # so that a thread has 128 registers
 _WORK_SHARE = 0.4  # of the budget. With more, a chunk would have too few cells for each thread to even out their steps
-_CELLS_A_THREAD = 16  # at most, in a chunk, or Ctrl-C would wait long
-_SOURCE, _TARGET, _WIDTH = Table("source"), Table("target"), var("width")
+_CELLS_A_THREAD = 16  # at most, in a chunk. The copies of the first and the last chunk overlap with nothing
+_OPERATIONS_A_LAUNCH = 400_000  # of each thread: about a tenth of a second on a large GPU
+_FAILED, _PAUSED = 1, 2  # among the counters: cells, and threads that had more to do when a launch ended
+_TARGET, _WIDTH, _FIRST_ROW, _RESUMES = Table("target"), var("width"), var("first_row"), var("resumes")
 
 
 def _thread_number() -> tuple[list[ir.Statement], Expr]:
@@ -39,12 +43,33 @@ def _thread_number() -> tuple[list[ir.Statement], Expr]:
     return head, cast(block, INDEX) * BLOCK + cast(thread, INDEX)
 
 
-def device_function(program: LaneProgram) -> ir.DeviceFunction:
-    """`POOL` needs the program's slots for each thread."""
+def device_function(program: LaneProgram, pauses: bool = False) -> ir.DeviceFunction:
+    """`POOL` needs the program's slots for each thread. Unless it `pauses`, one launch does all the cells."""
     (head, number), warp = _thread_number(), program.slots.lanes
     work = offset(POOL, number // warp * warp * program.slots.size + number % warp)
-    body = [*head, ir.Declare(WORK, work), *program.setup, ir.While(TRUE, program.turn)]
-    return ir.on_device(program.name, body, threads=BLOCK, resident=_RESIDENT)
+    body: list[ir.Statement] = [*program.setup, ir.While(TRUE, program.turn)]
+    if pauses:
+        left = var("turns_left")
+        pause: ir.Block = [ir.Intrinsic("claim", (offset(COUNTERS, const(_PAUSED)),)), ir.Break()]
+        body = [
+            ir.If(equal(_RESUMES, 0), program.setup),
+            ir.Declare(left, const(max(_OPERATIONS_A_LAUNCH // max(program.operations, 1), 1))),
+            ir.While(TRUE, [ir.If(equal(left, ZERO), pause), ir.assign(left, left - ONE), *program.turn]),
+        ]
+    return ir.on_device(program.name, [*head, ir.Declare(WORK, work), *body], threads=BLOCK, resident=_RESIDENT)
+
+
+def _copy_function(type: Type, rank: int) -> ir.DeviceFunction:
+    """To float64 rows, from rows whose cells lie along `rank` axes."""
+    head, number = _thread_number()
+    row, column = number // _WIDTH, number % _WIDTH
+    place, rest = column * var("step"), row + _FIRST_ROW
+    for axis in range(rank - 1, 0, -1):
+        extent = var(f"extent{axis}")
+        place, rest = place + rest % extent * var(f"stride{axis}"), rest // extent
+    value = load(var("source", type.pointer), place + rest * var("stride0"))
+    copy = ir.assign(_TARGET.at(row, column), cast(value, F64))
+    return ir.on_device("copy_rows", [*head, ir.If(number < CELLS * _WIDTH, [copy])], threads=BLOCK)
 
 
 @dataclass(frozen=True)
@@ -67,6 +92,24 @@ class DeviceRows:
 
 
 @dataclass(frozen=True)
+class _ForeignRows:
+    """Of a device array that is not float64, or whose cells are not evenly spaced. Each chunk is converted."""
+
+    address: Address
+    type: Type
+    axes: Sequence[tuple[int, int]]  # of the cells: extents, and strides in elements
+    step: int
+    shape: tuple[int, int]
+    first: int = 0
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, part: slice) -> _ForeignRows:
+        return replace(self, first=self.first + part.start, shape=(part.stop - part.start, self.shape[1]))
+
+
+@dataclass(frozen=True)
 class _Loaded:
     function: ir.DeviceFunction
     kernel: Any
@@ -74,34 +117,39 @@ class _Loaded:
     tables: Mapping[Expr, Any] | None = None
 
 
+def _load(device: Device, function: ir.DeviceFunction, *rest: Any) -> _Loaded:
+    return _Loaded(function, device.load([function], False)[function], *rest)
+
+
+@lru_cache(maxsize=64)
+def _copier(device: Device, type: Type, rank: int) -> _Loaded:
+    with INTERNING:
+        return _load(device, _copy_function(type, rank))
+
+
 class GpuEngine(Engine):
     lanes = LANES
 
     def __init__(self, device: Device, budget: int) -> None:
         self.device, self.budget = device, budget
+        self._in_use = threading.RLock()  # the budget is for all the Python threads that use a solver
 
     def compile(self, program: LaneProgram) -> Any:
-        function = device_function(program)
-        return _Loaded(function, self.device.load([function], False)[function], program.slots.size, program.tables)
-
-    @cached_property
-    def copier(self) -> _Loaded:
-        head, number = _thread_number()
-        copy = ir.assign(*(table.at(number // _WIDTH, number % _WIDTH) for table in (_TARGET, _SOURCE)))
-        function = ir.on_device("copy_rows", [*head, ir.If(number < CELLS * _WIDTH, [copy])], threads=BLOCK)
-        return _Loaded(function, self.device.load([function], False)[function])
+        return _load(self.device, device_function(program, pauses=True), program.slots.size, program.tables)
 
     @contextmanager
     def session(self, conc: Any, arrays: Sequence[Any]) -> Iterator[Session]:
         try:
-            with self.device.queue(arrays) as queue:
+            with self._in_use, self.device.queue(arrays) as queue:
+                session = _Session(self, queue, conc if target_of(conc) else None)
                 try:
-                    yield _Session(self, queue, conc if target_of(conc) else None)
+                    yield session
                 finally:
-                    queue.mark()()
+                    session.close()
         except MemoryError as error:
             raise DeviceMemoryError(
-                f"{self.device.name} has no room for the results and {self.budget >> 20} MiB of work. Give a smaller memory=."
+                f"{self.device.name} has no room for the results and up to {self.budget / 1e6:.0f} MB of work. "
+                "Give a smaller memory=."
             ) from error
 
 
@@ -113,24 +161,35 @@ class _Session(Session):
         self._buffers: dict[object, Address] = {}
         self._constants: dict[int, tuple[Any, Address]] = {}
         self._due: list[tuple[Any, Address]] = []  # the downloads of this chunk
-        self._turn = self._length = self._threads = 0
+        self._finish: Callable[[], None] = lambda: None  # the kernel that is running
+        self._half = 0  # which of each two buffers this chunk has
+        self._length = self._threads = 0
+
+    def close(self) -> None:
+        """Frees the memory, even if a traceback keeps this."""
+        self.queue.mark()()
+        self._buffers, self._constants, self._due, self._finish = {}, {}, [], lambda: None
 
     def rows(self, array: Any, cells: tuple[int, ...], picked: slice | None) -> Rows:
         if not target_of(array):
             return host_rows(array, cells, picked)
         found = describe(array)
+        if found.dtype.kind not in "iu" and found.dtype not in (F32.dtype, F64.dtype):
+            raise InputError(f"An array on a device must hold float64, float32 or integers, not {found.dtype}.")
+        type = Type.of(found.dtype)
         shape, strides = (found.shape, found.strides) if picked else ((*found.shape, 1), (*found.strides, 0))
-        padding = len(cells) + 1 - len(shape)
-        leading = zip(cells, (1,) * padding + shape, (0,) * padding + strides, strict=False)
-        axes = [(extent, stride * (own > 1)) for extent, own, stride in leading if extent > 1]
-        is_even = all(outer == extent * inner for (_, outer), (extent, inner) in zip(axes, axes[1:], strict=False))
-        if found.dtype != np.float64 or not is_even:
-            raise InputError(
-                "An array on a device must be float64, with its cells evenly spaced. Pass a contiguous copy."
-            )
-        pitch = axes[-1][1] if axes else 0
-        whole = DeviceRows(found.address, (prod(cells), shape[-1]), (pitch // F64.size, strides[-1] // F64.size))
-        return whole[:, picked or slice(None)]
+        *pitches, step = [stride // type.size for stride in strides]
+        pitches = [pitch * (extent > 1) for pitch, extent in zip(pitches, shape, strict=False)]
+        axes = merged_axes(cells, [0] * (len(cells) - len(pitches)) + pitches) or [(1, 0)]
+        columns = range(shape[-1])[picked or slice(None)]
+        address, shape = found.address.moved(columns.start * step * type.size), (prod(cells), len(columns))
+        if type == F64 and len(axes) == 1:
+            return DeviceRows(address, shape, (axes[0][1], step))
+        return _ForeignRows(address, type, axes, step, shape)
+
+    def share(self, arrays: Sequence[Any]) -> None:
+        for array in arrays:
+            self._constant(array)
 
     def new(self, count: int, width: int, dtype: type = np.float64) -> Rows:
         if self.example is None:
@@ -145,43 +204,37 @@ class _Session(Session):
         return self.queue.export(self.queue.array(rows.address, shape, strides, np.dtype(rows.dtype)), self.example)
 
     def chunks(self, count: int, kernels: Sequence[Any], scratch: int, passed: Sequence[Rows]) -> Iterator[slice]:
-        arch, budget = self.engine.device.architecture, self.engine.budget
-        budget -= sum(table.nbytes for kernel in kernels for table in kernel.tables.values())
+        self.share([table for kernel in kernels for table in kernel.tables.values()])
+        counters = COUNTER_COUNT * INDEX.size
+        taken = counters + sum(array.nbytes for array, _ in self._constants.values())
+        arch, budget = self.engine.device.architecture, self.engine.budget - taken
         a_thread = F64.size * max(kernel.slots for kernel in kernels)
         # Rows that are copied have two buffers each, and so may the scratch.
         a_cell = 2 * F64.size * (scratch + sum(rows.shape[1] for rows in passed if not isinstance(rows, DeviceRows)))
         if budget < (least := BLOCK * (a_thread + a_cell)):
-            needed = -(-(least + self.engine.budget - budget) >> 20)
-            raise InputError(f"This mechanism needs a memory budget of {needed} MiB or more.")
+            needed = -(-(least + taken) // 10**6)
+            raise InputError(f"This mechanism needs a memory budget of {needed} MB or more: memory={needed}e6.")
         blocks = min(int(budget * _WORK_SHARE) // a_thread // BLOCK, arch.units * _RESIDENT, -(-count // BLOCK))
         self._threads = BLOCK * max(blocks, 1)
         self._length = min(
             (budget - self._threads * a_thread) // max(a_cell, 1), self._threads * _CELLS_A_THREAD, count
         )
         self._buffers[POOL] = self.queue.allocate(self._threads * a_thread)
-        collect: Callable[[], None] | None = None
-        for self._turn, first in enumerate(range(0, count, max(self._length, 1))):
+        self._buffers[COUNTERS] = self.queue.allocate(counters)
+        for first in range(0, count, max(self._length, 1)):
+            earlier, self._due, self._half = self._due, [], 1 - self._half
             yield slice(first, min(first + self._length, count))
-            earlier, collect = collect, self._collector()
-            if earlier:
-                earlier()
-        if collect:
-            collect()
+            self._download(earlier)  # this chunk's kernel has been launched, so the one before has finished
+        self._finish()
+        self._download(self._due)
 
-    def _collector(self) -> Callable[[], None]:
-        wait, due, self._due = self.queue.mark(), self._due, []
-
-        def collect() -> None:
-            wait()
-            for rows, address in due:
-                if rows.size:
-                    self.side.download(rows.reshape(-1).view(np.uint8), address)
-                self.failures += int(rows[1]) if rows.ndim == 1 else 0
-
-        return collect
+    def _download(self, due: Sequence[tuple[Any, Address]]) -> None:
+        for rows, address in due:
+            if rows.size:
+                self.side.download(rows.reshape(-1).view(np.uint8), address)
 
     def _buffer(self, name: object, size: int) -> Address:
-        key = name, self._turn % 2
+        key = name, self._half
         if key not in self._buffers:
             self._buffers[key] = self.queue.allocate(size)
         return self._buffers[key]
@@ -197,6 +250,9 @@ class _Session(Session):
     def bring(self, table: Table, rows: Rows) -> Rows:
         if isinstance(rows, DeviceRows):
             return rows
+        if isinstance(rows, _ForeignRows):
+            self.copy(converted := self.scratch(table, *rows.shape), rows)
+            return converted
         rows = rows if rows.strides[0] else rows[:1]
         brought = self.scratch(table, *rows.shape)
         self._upload(brought.address, np.asarray(rows, np.float64))
@@ -210,20 +266,39 @@ class _Session(Session):
         return landing
 
     def copy(self, target: Rows, source: Rows) -> None:
-        self._launch(
-            self.engine.copier,
-            prod(target.shape),
-            len(target),
-            {_TARGET: target, _SOURCE: source},
-            {_WIDTH: target.shape[1]},
-        )
+        if isinstance(source, DeviceRows):
+            axes = [(len(source), source.strides[0] * (len(source) > 1))]
+            source = _ForeignRows(source.address, F64, axes, source.strides[1], source.shape)
+        values = {_WIDTH: target.shape[1], _FIRST_ROW: source.first, var("step"): source.step}
+        values[var("source", source.type.pointer)] = source.address
+        for axis, (extent, stride) in enumerate(source.axes):
+            values |= {var(f"extent{axis}"): extent, var(f"stride{axis}"): stride}
+        copier = _copier(self.engine.device, source.type, len(source.axes))
+        self._launch(copier, prod(target.shape), len(target), {_TARGET: target}, values)
 
     def run(self, kernel: Any, cells: int, tables: Mapping[Table, Rows], values: Mapping[Expr, Any]) -> None:
+        """Returns after the first launch, so that the host copies while the device computes."""
+        self._finish()
         counters = np.zeros(COUNTER_COUNT, np.int64)
-        address = self._upload(self._buffer(kernel.function, counters.nbytes), counters)
+        address = self._upload(self._buffers[COUNTERS], counters)
         known = {**kernel.tables, **values, POOL: self._buffers[POOL], COUNTERS: address}
-        self._launch(kernel, min(self._threads, cells), cells, tables, known)
-        self._due.append((counters, address))
+
+        def launch(resumes: bool) -> Callable[[], None]:
+            self._launch(kernel, min(self._threads, cells), cells, tables, {**known, _RESUMES: resumes})
+            return self.queue.mark()
+
+        def has_paused(wait: Callable[[], None]) -> bool:
+            before = counters[_PAUSED]
+            wait()
+            self._download([(counters, address)])
+            return bool(counters[_PAUSED] != before)
+
+        def finish(wait: Callable[[], None]) -> None:
+            while has_paused(wait):
+                wait = launch(resumes=True)
+            self.failures += int(counters[_FAILED])
+
+        self._finish = partial(finish, launch(resumes=False))
 
     def _launch(
         self, loaded: _Loaded, threads: int, cells: int, tables: Mapping[Table, Rows], values: Mapping[Expr, Any]

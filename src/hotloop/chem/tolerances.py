@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.chem.inputs import Floats, numbers
+from hotloop.chem.inputs import Floats, host_floats
 from hotloop.chem.mechanism import Mechanism
 from hotloop.errors import InputError
 
@@ -33,7 +33,7 @@ def _by_species(mechanism: Mechanism, value: Any, name: str, default: float) -> 
     if isinstance(value, Mapping):
         by_column = {mechanism.column(species): each for species, each in value.items() if species != "*"}
         value = [by_column.get(column, value.get("*", default)) for column in range(count)]
-    array = np.asarray(numbers(value, name), float)
+    array = host_floats(value, name)
     if array.shape not in ((), (count,), (len(mechanism.species),)):
         raise InputError(f"{name} must be a number, or one for each of the {len(mechanism.species)} species.")
-    return np.array(array[:count] if array.ndim else np.full(count, array))
+    return array[:count] if array.ndim else np.full(count, array)
