@@ -12,9 +12,9 @@ import numpy as np
 from hotloop.kernel.expr import substitute, walk
 from hotloop.kernel.python.host import Replay, Source
 from hotloop.stencils.groups import Group, Repeat
-from hotloop.stencils.plans import Plan, _sources
+from hotloop.stencils.plans import Plan
 from hotloop.stencils.program import Kind, Rebind, accesses
-from hotloop.stencils.reader.results import Result
+from hotloop.stencils.reader.results import Result, sources_of
 
 _OPERATIONS = {
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "neg": np.negative, "rem": np.fmod},
@@ -49,7 +49,7 @@ class _Run:
         for buffer in plan.buffers:
             if buffer.kind in (Kind.ALLOCATED, Kind.SCALAR):
                 self.arrays[buffer] = np.full([self.number(n) for n in buffer.shape], 77, buffer.type.dtype)
-        replay = Replay(plan.host, _sources(plan.result), {})
+        replay = Replay(plan.host, sources_of(plan.result), {})
         self.from_host = dict(zip(replay.sources, replay(arguments), strict=True))
 
     def result(self):
