@@ -89,7 +89,7 @@ class Mechanism:
     reactions: tuple[Reaction, ...]
     cfactor: float = 1.0
     settings: Mapping[str, float] = field(default_factory=dict)
-    """What the file's INIT block sets, such as TSTART, TEND, DT and TEMP."""
+    """What the file's INIT block sets, such as TSTART, TEND, DT and TEMP, and the defaults of the host's arrays."""
     constants: Mapping[str, int] = field(default_factory=dict)
     """The named integers that may index an array, such as J_NO2."""
     notes: tuple[str, ...] = ()

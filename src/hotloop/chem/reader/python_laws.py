@@ -22,10 +22,9 @@ from hotloop.chem.reader.arithmetic import Value, Whole
 from hotloop.errors import Error, InputError, UnsupportedError
 from hotloop.kernel.expr import Expr
 from hotloop.kernel.python.evaluator import Evaluator, Recorded
-from hotloop.kernel.python.frames import Frame
+from hotloop.kernel.python.frames import Closure, Frame
 from hotloop.kernel.python.host import Host, Source
 from hotloop.kernel.python.outside import Helper
-from hotloop.kernel.python.source import syntax_of
 
 _MOST_PATHS = 1024
 _COMPARISONS = {"less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge"}
@@ -63,16 +62,14 @@ _OF_NUMBERS: dict[str, Callable[..., Value]] = {
     "reciprocal": partial(on.divide, 1.0),
     "copysign": on.with_sign,
     "sign": lambda x: on.choose(on.compare("eq", x, 0), 0.0, on.with_sign(1.0, x)),
-    "clip": lambda x, low, high: on.extreme("lt", on.extreme("gt", x, low), high),
     "isnan": lambda x: on.compare("ne", x, x),
-    "where": on.choose,
 }
 _FUNCTIONS = {name: _on_numbers(function) for name, function in _OF_NUMBERS.items()}
 _FUNCTIONS["where"] = lambda condition, a, b: on.choose(condition, _number(a), _number(b))
 for _name, _function in (("and", on.both), ("or", on.either)):
     _FUNCTIONS |= dict.fromkeys((f"logical_{_name}", f"bitwise_{_name}"), _function)
 _FUNCTIONS |= dict.fromkeys(("logical_not", "invert"), on.negation)
-_ON_SEQUENCES = (sum, len, range, enumerate, zip, reversed, list, tuple, dict, any, all, bool, isinstance, math.prod)
+_ON_SEQUENCES = (sum, len, range, enumerate, zip, reversed, list, tuple, dict, any, all, bool, math.prod)
 
 
 class _Path:
@@ -101,7 +98,7 @@ class _Unknown(Recorded):
         )
 
     def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> Any:
-        return _apply(function.__name__, *operands, *options.values())
+        return _call_library(function, *operands, **options)
 
     def __float__(self) -> float:
         raise UnsupportedError("This needs a value that is known only as the solver runs.")
@@ -148,37 +145,43 @@ def _call_library(function: Any, *arguments: Any, **keywords: Any) -> Any:
     name = getattr(function, "__name__", repr(function))
     if function in (min, max) and not keywords:
         return reduce(partial(_apply, name), arguments[0] if len(arguments) == 1 else arguments)
-    if function is math.remainder or (keywords and function is not np.clip):
-        name = f"This form of {name}"
-    if function is np.clip and keywords:
-        limits = dict(enumerate(arguments)) | {1 + key.endswith("max"): value for key, value in keywords.items()}
-        arguments = (limits[0], limits.get(1), limits.get(2))
     if function is np.clip:
-        arguments = tuple(x if x is not None else (i - 1.5) * math.inf for i, x in enumerate(arguments))
-    return _apply(name, *arguments)
+        return _clip(*arguments, **keywords)
+    return _apply(f"This form of {name}" if keywords or function is math.remainder else name, *arguments)
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    for name, limit in (("max", a_min), ("max", min), ("min", a_max), ("min", max)):
+        a = a if limit is None else _apply(name, a, limit)
+    return a
 
 
 class _Reader(Evaluator):
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        super().__init__(Host([]))
+        self._law = self.outside.adopt(Source(function), name)
+        self._readable: dict[Source, Any] = {}
+
+    def read(self, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        self._steps = 0
+        return self.call(self._law, arguments, keywords)
+
     def adopt(self, source: Source, name: str) -> Any:
         return source.sample
 
     def call(self, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
-        if isinstance(function, Helper):
-            function = self._readable(function)
-        return super().call(function, arguments, keywords)
-
-    def _readable(self, helper: Helper) -> Any:
-        """A function typed at a prompt has no source. It is simply called, with a `math` that takes unknowns."""
-        function = helper.source.sample
-        try:
-            syntax_of(function)
-        except UnsupportedError:
-            return partial(_with_own_math(function))
-        return helper
+        if not isinstance(function, Helper):
+            return super().call(function, arguments, keywords)
+        source = function.source
+        if source not in self._readable:
+            try:
+                self._readable[source] = self.outside.closure_of(source)
+            except UnsupportedError:  # typed at a prompt, it has no source
+                self._readable[source] = _with_own_math(source.sample)
+        found = self._readable[source]
+        return super().call(found, arguments, keywords) if isinstance(found, Closure) else found(*arguments, **keywords)
 
     def call_library(self, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
-        if isinstance(function, partial):
-            return function(*arguments, **keywords)
         return _call_library(function, *arguments, **keywords)
 
     def loop(self, node: ast.For, iterable: Any, frame: Frame) -> None:
@@ -192,6 +195,8 @@ class _Reader(Evaluator):
 
 
 def _with_own_math(function: FunctionType) -> FunctionType:
+    """A copy that can simply be called with unknowns, which the real `math` would refuse."""
+
     def replaced(value: Any) -> Any:
         if value is math:
             return SimpleNamespace(**{name: replaced(item) for name, item in vars(math).items()})
@@ -209,6 +214,7 @@ def _with_own_math(function: FunctionType) -> FunctionType:
 class _Law:
     def __init__(self, name: str, function: Callable[..., Any], look_up: Callable[[str], Value]) -> None:
         self._name, self._function, self._look_up = name, function, look_up
+        self._reader = _Reader(name, function)
 
     def __call__(self, *arguments: Value, **keywords: Value) -> Value:
         try:
@@ -239,11 +245,10 @@ class _Law:
         def explore(given: dict[Expr, bool]) -> Value:
             if next(paths, None) is None:
                 raise UnsupportedError(f"the law {self._name} has more than {_MOST_PATHS} paths; use np.where")
-            path, source = _Path(given), Source(self._function)
-            reader = _Reader(Host([]))
+            path = _Path(given)
             try:
                 named = {name: path.wrap(value) for name, value in keywords.items()}
-                result = reader.call(reader.outside.adopt(source, self._name), path.wrap(list(arguments)), named)
+                result = self._reader.read(path.wrap(list(arguments)), named)
             except (ValueError, AssertionError, ArithmeticError) as error:
                 if not path.outcomes:
                     raise

@@ -12,6 +12,7 @@ from hotloop.chem.reader.daylight import dark_at_night
 from hotloop.chem.reader.description import Description
 from hotloop.chem.reader.fortran.execution import Interpreter
 from hotloop.chem.reader.fortran.expressions import parse_expression
+from hotloop.chem.reader.fortran.scopes import Scope
 from hotloop.chem.reader.fortran.variables import Variable, array_of
 from hotloop.chem.reader.library import Library, built_in_laws
 from hotloop.errors import Error, InputError, UnsupportedError
@@ -49,13 +50,15 @@ class Rates(Interpreter):
             if ro2 is not None:
                 self._pin_ro2(ro2)
             self.run(library.update, self.outermost)
+            self._by_text.clear()
             self.coefficients = [self._coefficient(number) for number in range(1, len(description.equations) + 1)]
         except RecursionError:
             raise library.outermost.place.error("the rate code nests too deeply") from None
-        scopes = [self.outermost, *filter(None, self.modules.values())]
+        scopes = [*filter(None, self.modules.values()), self.outermost]
         if any("ZENITH" in scope.names for scope in scopes):
             self.coefficients = dark_at_night(self.coefficients)
-        self.constants = {f"IND_{key}": column + 1 for key, column in columns.items()} | self._named_integers()
+        self.constants = {f"IND_{key}": column + 1 for key, column in columns.items()} | self._named_integers(scopes)
+        self.settings |= _placeholders(scopes)
         self.notes = tuple(library.notes)
 
     def species_without_column(self) -> list[str]:
@@ -170,14 +173,21 @@ class Rates(Interpreter):
             raise InputError(f"RCONST({number}) depends on itself")
         return coefficient
 
-    def _named_integers(self) -> dict[str, int]:
+    def _named_integers(self, scopes: list[Scope]) -> dict[str, int]:
         found = {}
-        for scope in (*filter(None, list(self.modules.values())), self.outermost):
+        for scope in scopes:
             for name, declaration in scope.unit.specification.declarations.items():
                 if declaration.kind == "INTEGER" and not declaration.dimensions:
                     with suppress(Error):  # the rates do not use it, or they would have raised this
                         found[name] = self.variable(name, scope).value
         return {name: value for name, value in found.items() if type(value) is int}
+
+
+def _placeholders(scopes: list[Scope]) -> dict[str, float]:
+    """The elements of arrays such as MECCA's `jx(IP_MAX) = 0.`, which are there for the host to fill."""
+    arrays = [x for scope in scopes for x in scope.names.values() if isinstance(x, Variable) and x.is_shared]
+    filled = [array for array in arrays if array.bounds and type(array.value) is float]
+    return {part.name: part.value for array in filled for part in array.parts.values() if part.value is array.value}
 
 
 def _default(value: Value) -> float | None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 from hotloop.chem.mechanism import missing_law
-from hotloop.chem.reader.arithmetic import Value, Whole
+from hotloop.chem.reader.arithmetic import Value, Whole, choose, compare, expression, integer
 from hotloop.chem.reader.fortran import intrinsics
 from hotloop.chem.reader.fortran.declarations import Declaration, Use
 from hotloop.chem.reader.fortran.expressions import (
@@ -62,7 +63,7 @@ class Evaluator(ABC):
     def _module(self, use: Use) -> Scope | None:
         if use.module not in self.modules:
             unit = self._find_module(use)
-            self.modules[use.module] = unit and self.scope_of(unit, self.outermost)
+            self.modules[use.module] = self.scope_of(unit, self.outermost) if unit else None
         return self.modules[use.module]
 
     def _create(self, name: str, declaration: Declaration, scope: Scope) -> Variable:
@@ -81,8 +82,11 @@ class Evaluator(ABC):
         if declaration.initial:
             if declaration.is_constant and not declaration.kind and "I" <= created.name[0] <= "N":
                 created.kind = "INTEGER"
-            # By a memory of its own, since the value outlasts the branch that first uses it.
-            Memory().assign(created, self.evaluate(parse_expression(declaration.initial), scope))
+            value = self.evaluate(parse_expression(declaration.initial), scope)
+            if isinstance(value, list):
+                Memory().assign(created, value)  # not ours, since the value outlasts the branch that first uses it
+            else:
+                created.value = created.converted(value)
         if declaration.is_constant:
             created.refusal = f"{created.name} is a PARAMETER, and cannot be set"
 
@@ -100,9 +104,9 @@ class Evaluator(ABC):
     def variable(self, name: str, scope: Scope, *, is_set: bool = False) -> Variable:
         """One that nothing declares belongs to the host, unless a function sets it."""
         found = self.find(name, scope)
-        if isinstance(found, Procedure):
+        if isinstance(found, Procedure) and found.home not in self.outermost.fallbacks:
             raise InputError(f"{name} is a {found.units[0].category.lower()}, and needs its arguments")
-        if found is None:
+        if not isinstance(found, Variable):  # a built-in law leaves its name free: F2 is a variable in the MCM
             is_local = is_set and scope.unit.category == "FUNCTION"
             found = (scope if is_local else self.outermost).names[name] = Variable(name, is_shared=not is_local)
         return found
@@ -223,10 +227,26 @@ class Evaluator(ABC):
             axes = [self._subscript(owner, axis, node, scope) for axis, node in enumerate(selector)]
             if all(isinstance(axis, int | str) for axis in axes):
                 owner = owner.element(tuple(axes))
+            elif any(type(axis) is Whole for axis in axes):
+                refusal = f"an element of {owner.name} can be set only if its subscript is known"
+                owner = Variable(owner.name, owner.kind, value=self._looked_up(owner, axes), refusal=refusal)
             else:
                 elements = owner.section([[axis] if isinstance(axis, int | str) else axis for axis in axes])
                 owner = array_of(owner.name, elements)
         return owner
+
+    def _looked_up(self, table: Variable, axes: list[Value]) -> Value:
+        """By comparing a subscript that is not known yet with each that it can be."""
+        axis = next((axis for axis, index in enumerate(axes) if type(index) is Whole), None)
+        if axis is None:
+            self.count_steps()
+            return table.element(tuple(map(_known_integer, axes))).read()
+        low, high = table.limits(axis)
+        value: Value = Whole(expression(math.nan)) if table.kind == "INTEGER" else math.nan
+        for index in range(low, high + 1):
+            item = self._looked_up(table, [*axes[:axis], index, *axes[axis + 1 :]])
+            value = choose(compare("eq", axes[axis], index), item, value)
+        return value
 
     def _component(self, owner: Variable, name: str, scope: Scope) -> Variable:
         if name not in owner.parts:
@@ -248,6 +268,8 @@ class Evaluator(ABC):
         index = value.expression if type(value) is Whole else value
         if type(index) is Expr and index.op == "input" and index.attr.isidentifier() and array.is_shared:
             return index.attr
+        if type(index) is Expr and index.op != "variable":
+            return integer(value)
         return elementwise(_known_integer, value)
 
 

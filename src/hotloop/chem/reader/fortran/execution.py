@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
-from hotloop.chem.mechanism import missing_law
-from hotloop.chem.reader.arithmetic import Condition, Value, choose, logical
+from hotloop.chem.mechanism import host_input, missing_law
+from hotloop.chem.reader.arithmetic import Condition, Value, Whole, choose, logical
 from hotloop.chem.reader.fortran.declarations import Use
 from hotloop.chem.reader.fortran.evaluation import Evaluator, as_variable
 from hotloop.chem.reader.fortran.expressions import Keyword, Node, Reference
@@ -17,6 +17,7 @@ from hotloop.chem.reader.fortran.statements import Assignment, Call, Choice, Jum
 from hotloop.chem.reader.fortran.units import Unit
 from hotloop.chem.reader.fortran.variables import Changes, Variable, array_of, merged
 from hotloop.errors import Error, InputError, UnsupportedError
+from hotloop.kernel.expr import Expr, walk
 
 _DEEPEST_CALL = 32
 _LONGEST_WHILE = 1000
@@ -109,6 +110,8 @@ class Interpreter(Evaluator):
             self.being_set = None
             self.count_steps(len(target.parts))
             self.memory.assign(target, value)
+            if target.is_input and type(value) is not Whole:
+                target.is_input = isinstance(value, Expr) and host_input(target.name) in walk(value)
 
     def _define_statement_function(self, statement: Assignment, dummies: list[Node], scope: Scope) -> None:
         name = statement.target.name

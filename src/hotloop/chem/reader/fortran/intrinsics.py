@@ -12,6 +12,8 @@ from hotloop.errors import InputError, UnsupportedError
 
 Function = Callable[..., Value]
 
+_LONGEST_TEXT = 10_000
+
 
 def elementwise(function: Function, *operands: Value) -> Value:
     sizes = {len(operand) for operand in operands if type(operand) is list}
@@ -23,10 +25,10 @@ def elementwise(function: Function, *operands: Value) -> Value:
     return list(map(function, *(operand if type(operand) is list else [operand] * size for operand in operands)))
 
 
-def _array(value: Value) -> list[Value]:
-    if not isinstance(value, list):
-        raise UnsupportedError("expected an array whose size is known")
-    return value
+def _reduced(function: Function, if_empty: Value, array: Value) -> Value:
+    if not isinstance(array, list):
+        raise UnsupportedError("expected an array whose size is known; declare the host's arrays in sources=")
+    return reduce(function, array) if array else if_empty
 
 
 def _rounded(x: Value) -> Value:
@@ -46,7 +48,7 @@ OPERATORS: dict[str, Function] = {
     **{symbol: partial(on.compare, op) for symbol, op in _COMPARISONS.items()},
     **{f".{op.upper()}.": partial(on.compare, op) for op in _COMPARISONS.values()},
     "**": on.power,
-    "//": lambda a, b: f"{a}{b}",
+    "//": lambda a, b: f"{a}{b}"[:_LONGEST_TEXT],
     ".AND.": on.both,
     ".OR.": on.either,
     ".EQV.": lambda a, b: on.choose(a, on.logical(b), on.negation(b)),
@@ -79,13 +81,13 @@ _ELEMENTAL |= {old: _ELEMENTAL[name] for old, name in _OLD_NAMES.items()}
 
 INTRINSICS: dict[str, Function] = {
     **{name: partial(elementwise, function) for name, function in _ELEMENTAL.items()},
-    "SUM": lambda array: reduce(on.add, _array(array), 0),
-    "PRODUCT": lambda array: reduce(on.multiply, _array(array), 1),
-    "DOT_PRODUCT": lambda a, b: reduce(on.add, _array(elementwise(on.multiply, a, b)), 0),
-    "MINVAL": lambda array: on.extreme("lt", *_array(array) or [sys.float_info.max]),
-    "MAXVAL": lambda array: on.extreme("gt", *_array(array) or [-sys.float_info.max]),
-    "ANY": lambda array: reduce(on.either, _array(array), False),
-    "ALL": lambda array: reduce(on.both, _array(array), True),
+    "SUM": partial(_reduced, on.add, 0),
+    "PRODUCT": partial(_reduced, on.multiply, 1),
+    "DOT_PRODUCT": lambda a, b: _reduced(on.add, 0, elementwise(on.multiply, a, b)),
+    "MINVAL": partial(_reduced, on.MATHS["min"], sys.float_info.max),
+    "MAXVAL": partial(_reduced, on.MATHS["max"], -sys.float_info.max),
+    "ANY": partial(_reduced, on.either, False),
+    "ALL": partial(_reduced, on.both, True),
     "RESHAPE": lambda array, shape: array,  # arrays are flat
 }
 TAKING_KIND = ("REAL", "INT", "FLOOR", "CEILING", "NINT", "AINT", "ANINT")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,7 +33,7 @@ def is_generated(name: str) -> bool:
 def split_commas(text: str) -> list[str]:
     """At those outside brackets."""
     cuts = [-1, *(mark.start() for mark, depth in _punctuation(text) if mark[0] == "," and not depth), len(text)]
-    return [part for start, end in zip(cuts, cuts[1:], strict=False) if (part := text[start + 1 : end].strip())]
+    return [part for start, end in pairwise(cuts) if (part := text[start + 1 : end].strip())]
 
 
 def split_bracket(text: str) -> tuple[str, str]:
@@ -69,6 +70,8 @@ class LineReader:
                 if joined and re.match(r" {5}[^\s0!a-zA-Z]", row):
                     row, is_continued = f"&{row[6:]}", True
             code = (_CODE.findall(row)[0] if "!" in row else row).strip()
+            if "{" in code:  # MECCA notes uncertainties in braces, which its scripts remove
+                code = re.sub(r"\{[^{}]*\}", "", code).strip()
             if not code:
                 continue
             if found := _INCLUDE.match(code):

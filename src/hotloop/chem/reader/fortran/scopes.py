@@ -49,9 +49,9 @@ class Scope:
             self.names[name] = found
             return found
         for use in self.unit.specification.uses:
-            if (name in use.names or not use.is_only) and (module := self.module(use)):
-                if found := module._own_or_used(use.names.get(name, name), seen):
-                    return found
+            module = self.module(use) if name in use.names or not use.is_only else None
+            if module and (found := module._own_or_used(use.names.get(name, name), seen)):
+                return found
         return next((found for scope in self.fallbacks if (found := scope._own_or_used(name, seen))), None)
 
     def _own(self, name: str) -> Entity | None:

@@ -31,7 +31,7 @@ class Variable:
     value: Value = None
     bounds: Bounds | None = None
     parts: dict[Subscripts | str, Variable] = field(default_factory=dict)
-    is_input: bool = False  # it was read before it was set, so its name stands for that first value
+    is_input: bool = False  # its value follows from the host's, as after H2O = H2O * M, so its name stands for that
     refusal: str = ""  # why it cannot be set
 
     def element(self, subscripts: Subscripts) -> Variable:
@@ -56,7 +56,7 @@ class Variable:
     def limits(self, axis: int) -> tuple[int, int]:
         low, high = self.bounds[axis] if self.bounds and 0 <= axis < len(self.bounds) else (1, None)
         if high is None:
-            raise UnsupportedError(f"the size of {self.name} is not known")
+            raise UnsupportedError(f"the size of {self.name} is not known; declare it in sources=")
         return low, high
 
     def elements(self) -> list[Variable]:
