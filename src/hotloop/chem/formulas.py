@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
-from hotloop.chem.routines import in_functions
+from hotloop.chem.routines import called_with, in_functions
 from hotloop.chem.slots import Slots
 from hotloop.kernel import ir
 from hotloop.kernel.elementary import expand_calls, is_expanded
-from hotloop.kernel.expr import ZERO, Expr, call, const, rebuild, var, walk
+from hotloop.kernel.expr import ZERO, Expr, call, rebuild, var, walk
 from hotloop.kernel.types import F64
 
 _FIRST, _COUNT = var("first"), var("count")
@@ -74,5 +74,4 @@ class Formulas:
             arguments = [self.slots[_FIRST + each + _COUNT * row] for row in range(arity)]
             body = [ir.assign(arguments[0], expand_calls(call(function, *arguments)))]
             self._loops[function] = ir.outline(f"each_{function}", [ir.For(each, ZERO, _COUNT, body)])
-        loop, values = self._loops[function], {_FIRST: const(first), _COUNT: const(count)}
-        return ir.Call(loop.function, tuple(values.get(argument, argument) for argument in loop.arguments))
+        return called_with(self._loops[function], {_FIRST: first, _COUNT: count})

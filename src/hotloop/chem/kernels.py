@@ -6,15 +6,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hotloop.chem import routines
 from hotloop.chem.algebra import Algebra
 from hotloop.chem.formulas import Formulas
 from hotloop.chem.rosenbrock import Cell, State, Stepper, control
-from hotloop.chem.routines import Tables
+from hotloop.chem.routines import Routines, Tables
 from hotloop.chem.slots import Slots
 from hotloop.chem.system import System
 from hotloop.kernel import ir
@@ -56,7 +55,7 @@ class Lanes:
     count: int
     are_threads: bool
     has_fma: bool = True
-    longest_straight: int = 1_000  # operations. Longer code compiles slowly, and is no faster than tables
+    longest_straight: int = 20_000  # operations. Longer code compiles slowly, and is no faster than tables
 
 
 @dataclass(frozen=True)
@@ -155,13 +154,8 @@ def integration(system: System, series_count: int, lanes: Lanes) -> LaneProgram:
     algebra = Algebra(system, slots)
     cell, count = Cell(slots, algebra, series_count), system.variable_count
     operations = sum(row.operations for rows in algebra.routines.values() for row in rows)
-    calls: dict[str, ir.Call]
-    tables: Tables = {}
-    if operations <= lanes.longest_straight:
-        calls = routines.straight(algebra.routines, slots, lanes.has_fma)
-    else:
-        calls, tables = routines.tabled(algebra.routines, slots, lanes.has_fma)
-    step = Stepper(algebra, cell, calls).step()
+    routines = Routines(algebra.routines, slots, lanes.has_fma, lanes.longest_straight)
+    step = Stepper(algebra, cell, routines.calls).step()
 
     def enter_segment(segment: Expr) -> list[ir.Statement]:
         stop = SEGMENTS.at(segment)
@@ -202,4 +196,6 @@ def integration(system: System, series_count: int, lanes: Lanes) -> LaneProgram:
         [ir.Declare(following, cast(cell.segment, INDEX) + 1), *enter_segment(following)],
         [ir.If(unequal(cell.state, State.EMPTY), finish), *_next_cell(cell.state, cell.number, begin)],
     )
-    return _program("integrate", slots, cell.state, [change], step, tables, 2 * operations + 40 * count + 300)
+    size = 2 * operations + 40 * count + 300
+    program = _program("integrate", slots, cell.state, [change], step, routines.tables, size)
+    return replace(program, setup=[*program.setup, *routines.setup])

@@ -121,7 +121,6 @@ class Stepper:
             ir.Assign((self.h, self.clock), (_smaller(cell.next_step, cell.segment_stop - cell.elapsed), cell.elapsed)),
             ir.assign(self.slots[self.algebra.shift], 1 / (gammas * self.h)),
             *self.differentiate,
-            routines["matrix"],
             routines["factorise"],
             *attempts,
             ir.outline("judge", self._judge()),

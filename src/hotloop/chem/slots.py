@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from hotloop.kernel.expr import ZERO, Expr, Operand, all_of, const, load, substitute, var
+from hotloop.kernel.expr import ZERO, Expr, all_of, const, load, substitute, var
 from hotloop.kernel.types import F64
 
 WORK, LANE = var("work", F64.pointer), var("lane")
@@ -13,6 +13,7 @@ class Slots:
         """Lanes that are threads have `WORK` point at their own first slot. Others become vectors."""
         self.lanes, self.are_threads, self.size = lanes, are_threads, 0
         self.lane = ZERO if are_threads else LANE
+        self._known: dict[int, Expr] = {}
         self.zero, self.one = self.take(), self.take()  # the kernel sets these two
 
     def take(self, count: int = 1) -> int:
@@ -20,8 +21,12 @@ class Slots:
         self.size += count
         return self.size - count
 
-    def __getitem__(self, slot: Operand) -> Expr:
-        return self.at((slot if isinstance(slot, Expr) else const(slot)) * self.lanes)
+    def __getitem__(self, slot: Expr | int) -> Expr:
+        if isinstance(slot, Expr):
+            return self.at(slot * self.lanes)
+        if slot not in self._known:
+            self._known[slot] = self.at(const(slot * self.lanes))
+        return self._known[slot]
 
     def at(self, offset: Expr) -> Expr:
         """The slot whose number times the lanes is given."""

@@ -46,7 +46,7 @@ class Printer:
     """Prints one translation unit. A target's dialect overrides what differs."""
 
     boolean, longest_integer, longest_suffix = "_Bool", "long long", "ull"
-    helper_qualifiers = "static inline"
+    helper_qualifiers = "static inline __attribute__((always_inline))"  # long code would exhaust the inliner's budget
 
     def __init__(self) -> None:
         self._definitions: dict[str, str] = {}  # types and helpers, in order of first use
@@ -279,12 +279,16 @@ class Printer:
             function = self.math_function(node.attr or op, type)
             if type.lanes == 1:
                 return function
-            each = ", ".join(f"{letter}[i]" for letter in names)
-            body = f"{result} r; for (int i = 0; i < {type.lanes}; i++) r[i] = {function}({each}); return r;"
+            body = self.lane_by_lane(function, type, names)
         else:
             raise TypeError(f"{op} on {type} must be lowered before it is printed")
         parameters = ", ".join(f"{self.type(arg.type)} {letter}" for arg, letter in zip(node.args, names, strict=True))
         return self.define(name, f"{self.helper_qualifiers} {result} {name}({parameters}) {{ {body} }}")
+
+    def lane_by_lane(self, function: str, type: Type, names: str) -> str:
+        """The body of a function that applies a scalar one to its vectors, which have one-letter names."""
+        each = ", ".join(f"{letter}[i]" for letter in names)
+        return f"{self.type(type)} r; for (int i = 0; i < {type.lanes}; i++) r[i] = {function}({each}); return r;"
 
     def math_function(self, name: str, type: Type) -> str:
         return f"__builtin_{name}{'f' if type.bits == 32 else ''}"

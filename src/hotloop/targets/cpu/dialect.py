@@ -85,6 +85,15 @@ class CpuPrinter(Printer):
             return super().blend(type, mask)
         return f"{self.type(type)} r; for (int i = 0; i < {type.lanes}; i++) r[i] = a[i] < 0 ? b[i] : c[i]; return r;"
 
+    def lane_by_lane(self, function: str, type: Type, names: str) -> str:
+        """GCC would find the multiply-add in the loop, but takes ten times as long to compile thousands of them."""
+        loop, size = super().lane_by_lane(function, type, names), type.size * type.lanes
+        if function != self.math_function("fma", type) or size not in (32, 64):
+            return loop
+        feature, form, rest = ("__FMA__", "256", "") if size == 32 else ("__AVX512F__", "512_mask", ", -1, 4")
+        builtin = f"__builtin_ia32_vfmaddp{'d' if type.bits == 64 else 's'}{form}(a, b, c{rest})"
+        return f"\n#if defined {feature} && !defined __clang__\n  return {builtin};\n#else\n  {loop}\n#endif\n"
+
     def load_once(self, type: Type, load: str) -> str:
         return f"KEEP({self.type(type)}, {load})" if _is_register(type) else load
 
