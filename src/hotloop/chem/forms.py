@@ -59,10 +59,9 @@ class _Named:
 
     def __init__(self, mechanism: Mechanism, values: Mapping[Any, Any]) -> None:
         self.mechanism, self.values = mechanism, values
-        given = species_among(mechanism, values)
+        given = _species_among(mechanism, values)
         if strangers := [name for name in values if name not in given.values()]:
-            close = get_close_matches(str(strangers[0]).upper(), mechanism.species, 3)
-            hint = f" Did you mean {' or '.join(close)}?" if close else ""
+            hint = suggestion(str(strangers[0]), map(str.upper, mechanism.species))
             raise InputError(f"{mechanism.name} has no species {listed(strangers)}.{hint}")
         self.names = given | {c: name for c, name in enumerate(mechanism.species) if c not in given}
 
@@ -84,7 +83,7 @@ class _Named:
 
 
 class _Labelled(_Named):
-    """A Dataset, whose other variables pass through; a mapping of DataArrays; or a DataArray with an axis of species."""
+    """A Dataset, whose other variables pass through; a mapping of DataArrays; or a DataArray along species."""
 
     def __init__(self, mechanism: Mechanism, conc: Any) -> None:
         self.xarray, self.original = sys.modules["xarray"], conc
@@ -185,12 +184,12 @@ def _named(mechanism: Mechanism, conc: Any) -> _Named | None:
     if _is(conc, "pandas", "DataFrame"):
         return _Frame(mechanism, conc)
     if _is(conc, "pandas", "Series") and conc.index.dtype.kind == "O":
-        species_among(mechanism, conc.index)
+        _species_among(mechanism, conc.index)
         return _Row(mechanism, dict(conc))
     return None
 
 
-def species_among(mechanism: Mechanism, names: Iterable[Any]) -> dict[int, Any]:
+def _species_among(mechanism: Mechanism, names: Iterable[Any]) -> dict[int, Any]:
     """Those of the names that are species, by column."""
     columns, found = {name.upper(): column for column, name in enumerate(mechanism.species)}, dict[int, Any]()
     for name in names:
@@ -201,8 +200,14 @@ def species_among(mechanism: Mechanism, names: Iterable[Any]) -> dict[int, Any]:
     return found
 
 
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence to follow an error, if one of the names in capitals is close."""
+    close = get_close_matches(name.upper(), list(known), 3)
+    return f" Did you mean {' or '.join(close)}?" if close else ""
+
+
 def _species_of_table(mechanism: Mechanism, table: Iterable[Any]) -> list[Any]:
-    if not (found := species_among(mechanism, table)):
+    if not (found := _species_among(mechanism, table)):
         raise InputError(f"conc has no species of {mechanism.name}, only: {listed(list(table)) or 'nothing'}.")
     return list(found.values())
 

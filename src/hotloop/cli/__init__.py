@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from hotloop.cli.bioheat import bioheat
+from hotloop.cli.chem import chem
 from hotloop.cli.doctor import doctor
 from hotloop.errors import Error, InputError
 
@@ -16,6 +17,7 @@ FAILED, BAD_INPUT = 1, 2
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command(no_args_is_help=True)(bioheat)
+app.add_typer(chem, name="chem")
 app.command()(doctor)
 
 

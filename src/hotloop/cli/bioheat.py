@@ -8,39 +8,36 @@ import typer
 from rich.console import Console
 from rich.table import Column, Table
 
+from hotloop.cli.options import Device, Target, Threads, option
 from hotloop.cli.progress import progress_bars
 from hotloop.errors import InputError
 from hotloop.files import check_output_folder
 
 
-def _option(panel: str, metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel)
-
-
 def bioheat(
     labels: Annotated[Path, typer.Argument(metavar="LABELS.nii.gz", help="The labelled volume.")],
-    tissues: Annotated[Path, _option("Run", "FILE.csv", "The properties of each label's tissue.")],
-    duration: Annotated[float, _option("Run", "SECONDS", "The time to simulate.")],
-    output: Annotated[Path, _option("Run", "DIR", "The folder for the results.", "--output", "-o")],
-    probe: Annotated[list[str] | None, _option("Run", "X,Y,Z", "Record this point, in mm. May be repeated.")] = None,
-    power: Annotated[Path | None, _option("Source", "FILE.nii.gz", "A map of power in W/m3.")] = None,
-    sar: Annotated[Path | None, _option("Source", "FILE.nii.gz", "A map of power in W/kg.")] = None,
-    focus: Annotated[str | None, _option("Source", "X,Y,Z", "The centre of a Gaussian source, in mm.")] = None,
-    width: Annotated[float | None, _option("Source", "MM", "Its full width at half maximum.")] = None,
-    peak: Annotated[float | None, _option("Source", "W_KG", "Its power at the centre, in W/kg.")] = None,
+    tissues: Annotated[Path, option("Run", "FILE.csv", "The properties of each label's tissue.")],
+    duration: Annotated[float, option("Run", "SECONDS", "The time to simulate.")],
+    output: Annotated[Path, option("Run", "DIR", "The folder for the results.", "--output", "-o")],
+    probe: Annotated[list[str] | None, option("Run", "X,Y,Z", "Record this point, in mm. May be repeated.")] = None,
+    power: Annotated[Path | None, option("Source", "FILE.nii.gz", "A map of power in W/m3.")] = None,
+    sar: Annotated[Path | None, option("Source", "FILE.nii.gz", "A map of power in W/kg.")] = None,
+    focus: Annotated[str | None, option("Source", "X,Y,Z", "The centre of a Gaussian source, in mm.")] = None,
+    width: Annotated[float | None, option("Source", "MM", "Its full width at half maximum.")] = None,
+    peak: Annotated[float | None, option("Source", "W_KG", "Its power at the centre, in W/kg.")] = None,
     schedule: Annotated[
-        Path | None, _option("Source", "FILE.csv", "Columns time_s and scale. Each scale holds until the next row.")
+        Path | None, option("Source", "FILE.csv", "Columns time_s and scale. Each scale holds until the next row.")
     ] = None,
-    initial: Annotated[str, _option("Conditions", "steady|CELSIUS", "The resting state, or a temperature.")] = "steady",
-    arterial: Annotated[float, _option("Conditions", "CELSIUS", "The temperature of arterial blood.")] = 37.0,
-    ambient: Annotated[float, _option("Conditions", "CELSIUS", "The temperature outside.")] = 22.0,
-    h: Annotated[float, _option("Conditions", "W_M2_K", "Heat transfer to the outside.", "--h")] = 10.0,
+    initial: Annotated[str, option("Conditions", "steady|CELSIUS", "The resting state, or a temperature.")] = "steady",
+    arterial: Annotated[float, option("Conditions", "CELSIUS", "The temperature of arterial blood.")] = 37.0,
+    ambient: Annotated[float, option("Conditions", "CELSIUS", "The temperature outside.")] = 22.0,
+    h: Annotated[float, option("Conditions", "W_M2_K", "Heat transfer to the outside.", "--h")] = 10.0,
     outside: Annotated[
-        list[int] | None, _option("Conditions", "LABEL", "The label of the outside, 0 by default. May be repeated.")
+        list[int] | None, option("Conditions", "LABEL", "The label of the outside, 0 by default. May be repeated.")
     ] = None,
-    target: Annotated[str, _option("Machine", "cpu|cuda|opencl", "Where the kernels run.")] = "cpu",
-    threads: Annotated[int | None, _option("Machine", "N", "By default, every core that may be used.")] = None,
-    device: Annotated[int | None, _option("Machine", "N", "The GPU, as `hotloop doctor` numbers them.")] = None,
+    target: Target = "cpu",
+    threads: Threads = None,
+    device: Device = None,
 ) -> None:
     """Simulate heating in labelled tissue with Pennes' bioheat equation."""
     from hotloop.bioheat import Focus, read_volume, save, simulate

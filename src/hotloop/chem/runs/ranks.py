@@ -1,0 +1,126 @@
+"""The processes that share a run: those that mpiexec started, or this one alone."""
+
+from __future__ import annotations
+
+import os
+import time
+import traceback
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from hotloop.errors import Error, InputError, ToolchainError
+from hotloop.targets.cpu.machine import usable_cores
+
+_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE")
+_NAP = 0.001  # seconds. MPI's own waits spin, and ignore Ctrl-C
+_TIME_TO_TIDY = 0.5  # seconds, in which the first rank can remove what it has half written
+_INTERRUPTED = 130
+
+
+class Ranks:
+    """A single process. The first rank writes the output, and reports the errors of all."""
+
+    rank, size = 0, 1
+
+    def threads(self) -> int | None:
+        """This rank's share of the cores."""
+        return None
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Waits for all the ranks at the end. If any of them raised an error, none goes on."""
+        yield
+
+    def collect(self, item: Any, take: Callable[[Any], None]) -> None:
+        """On the first rank, calls `take` with each rank's item, unless that is None."""
+        if item is not None:
+            take(item)
+
+
+class _MpiRanks(Ranks):
+    def __init__(self, mpi: Any) -> None:
+        self._mpi, self._world = mpi, mpi.COMM_WORLD
+        self.rank, self.size = self._world.rank, self._world.size
+        node = self._world.Split_type(mpi.COMM_TYPE_SHARED)
+        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(usable_cores()))
+        self._threads = share_of_cores(cores, node.allgather(cores))
+        node.Free()
+
+    def threads(self) -> int | None:
+        return self._threads
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        own, report = None, None
+        try:
+            yield
+        except Exception as error:
+            own, report = error, _portable(error, self.rank)
+        arrival = self._world.Ibarrier()
+        _wait_until(arrival.Test)
+        if reports := [report for report in self._world.allgather(report) if report]:
+            # Exiting with 0 leaves the job's code to the first rank, and gives a launcher no cause to kill it early.
+            raise SystemExit(0) if self.rank else own or reports[0]
+
+    def collect(self, item: Any, take: Callable[[Any], None]) -> None:
+        with self.together():
+            if self.rank:
+                _wait_until(self._world.isend(item, 0).Test)
+                return
+            others = map(self._receive, range(1, self.size))  # one at a time, so that memory stays bounded
+            try:
+                super().collect(item, take)
+                for other in others:
+                    super().collect(other, take)
+            finally:
+                for _ in others:  # whose senders would wait for ever
+                    pass
+
+    def _receive(self, source: int) -> Any:
+        _wait_until(lambda: self._world.iprobe(source))
+        return self._world.recv(source=source)
+
+
+@contextmanager
+def launched() -> Iterator[Ranks]:
+    """mpi4py is imported only if a launcher has started several processes."""
+    count = next((int(text) for name in _SIZES if (text := os.environ.get(name, "")).isdecimal()), None)
+    if count == 1 or (count is None and "PMIX_RANK" not in os.environ):
+        yield Ranks()
+        return
+    try:
+        from mpi4py import MPI, run
+    except (ImportError, RuntimeError) as error:
+        raise ToolchainError(
+            "Several ranks need mpi4py and an MPI library. Install Hotloop with its mpi extra: pip install '.[mpi]'"
+        ) from error
+    if count not in (None, MPI.COMM_WORLD.size):
+        raise ToolchainError("mpi4py uses another MPI library than this mpiexec. Start the job with that library's.")
+    ranks = _MpiRanks(MPI)
+    try:
+        yield ranks
+    except KeyboardInterrupt:
+        time.sleep(_TIME_TO_TIDY if ranks.rank else 0)
+        run.set_abort_status(_INTERRUPTED)  # the others may not have had the signal
+        raise
+
+
+def share_of_cores(own: Collection[int], of_node: Sequence[Collection[int]]) -> int:
+    """Each core is divided among the ranks that may use it. `of_node` has the cores of each, this one included."""
+    users = Counter(core for cores in of_node for core in cores)
+    return max(1, int(sum(1 / users[core] for core in own) + 1e-9))
+
+
+def _wait_until(is_done: Callable[[], Any]) -> None:
+    while not is_done():
+        time.sleep(_NAP)
+
+
+def _portable(error: Exception, rank: int) -> Exception:
+    """One that can be pickled, and has the same exit code."""
+    if isinstance(error, Error | MemoryError):
+        kind = InputError if isinstance(error, InputError) else Error
+        return kind(f"rank {rank}: {str(error) or 'there is not enough memory'}")
+    return RuntimeError(f"rank {rank}: {''.join(traceback.format_exception(error))}")
