@@ -153,6 +153,14 @@ def test_a_source_may_hold_plain_statements_in_fixed_form(read, tmp_path):
     assert values(read(with_rates("KMT01"), {"k.f": source}, sources=tmp_path / "k.f"), TEMP=3) == [6]
 
 
+def test_a_declaration_gives_the_size_of_a_host_array(read, tmp_path):
+    laws = "FUNCTION total(a)\nREAL a(:)\ntotal = SUM(a)\nEND\nFUNCTION last(a)\nREAL a(0:2)\nlast = a(2)\nEND"
+    text = with_rates("total(area)", "last(radius)", RATES=laws)
+    assert read(text).missing == ("TOTAL",)
+    mechanism = read(text, {"host.f90": "REAL :: area(2)"}, sources=[tmp_path / "host.f90"])
+    assert mechanism.inputs == ("AREA(1)", "AREA(2)", "RADIUS(3)")
+
+
 def test_a_variable_that_both_branches_set_is_no_input(read):
     mechanism = read(with_rates("k", "j", RCONST="IF (TEMP > 1) THEN\nk = 1; j = 1\nELSE\nk = 2\nEND IF"))
     assert mechanism.inputs == ("TEMP", "J")

@@ -92,6 +92,7 @@ def test_repeated_equations_both_count(read):
 
 def test_commands_for_code_generation_are_accepted(read):
     commands = "#INTEGRATOR none\n#WRFCONFORM\n#WRITE_OPT\n#LOOKATALL;\n#DRIVER ./absent\n#XGRID 3\n#TRANSPORT A;\n"
+    commands += "#\n#INLINE F90_DATA\n#ENDINLINE F90_DATA\n"
     assert read(commands + "#DEFRAD R;\n#MONITOR R;\n# EQUATIONS R = : 1;) ; {x},{y} R = : 2;").species == ("R",)
 
 

@@ -21,7 +21,7 @@ _INLINE_KIND = re.compile(r"(F90|F77|F95|C|MATLAB)_(GLOBAL|DATA|INIT|RATES|RCONS
 
 _MARK = re.compile(r"\{[^}]*\}?|//.*|#[ \t]*(\w*)")
 _ARGUMENT = re.compile(r"""(?:\s|\{[^}]*\}|//.*)*+("[^"\n]+"|[^\s{#;]+);?""")
-_END_OF_INLINE = re.compile(r"#ENDINLINE", re.IGNORECASE)
+_END_OF_INLINE = re.compile(r"#ENDINLINE(?:[ \t]+\w+_\w+[ \t]*$)?", re.IGNORECASE | re.MULTILINE)
 
 
 class Section(NamedTuple):
@@ -85,7 +85,7 @@ class _Scanner:
         if keyword in _LISTS.split():
             self.keyword = keyword
             return mark.end()
-        if keyword in _FLAGS.split():
+        if keyword in _FLAGS.split() or not keyword:
             return mark.end()
         if keyword not in _OPTIONS.split():
             raise InputError(f"{mark[0]} is not a KPP command")

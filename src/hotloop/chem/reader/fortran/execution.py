@@ -208,9 +208,13 @@ class Interpreter(Evaluator):
         declaration = inner.unit.specification.declarations[dummy]
         kind = declaration.kind
         if declaration.dimensions:
-            if not actual.bounds or actual.bounds[-1][1] is None:
-                return actual
+            if not actual.bounds and (actual.value is not None or actual.name.endswith(")")):
+                raise UnsupportedError(f"a scalar is passed for the array {dummy}")
             bounds = self.bounds(declaration, inner)
+            if not actual.bounds:  # the host's, which nothing else declares
+                actual.bounds = tuple((1, None if high is None else high - low + 1) for low, high in bounds)
+            if any(high is None for _, high in actual.bounds):
+                return actual
             if len(bounds) == len(actual.bounds) > 1 and all(high is None for _, high in bounds):
                 return actual
             elements = actual.elements()

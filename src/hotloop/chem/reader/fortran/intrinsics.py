@@ -27,7 +27,7 @@ def elementwise(function: Function, *operands: Value) -> Value:
 
 def _reduced(function: Function, if_empty: Value, array: Value) -> Value:
     if not isinstance(array, list):
-        raise UnsupportedError("expected an array whose size is known; declare the host's arrays in sources=")
+        raise UnsupportedError("expected an array whose size is known (a declaration in sources= can give it)")
     return reduce(function, array) if array else if_empty
 
 

@@ -56,7 +56,7 @@ class Variable:
     def limits(self, axis: int) -> tuple[int, int]:
         low, high = self.bounds[axis] if self.bounds and 0 <= axis < len(self.bounds) else (1, None)
         if high is None:
-            raise UnsupportedError(f"the size of {self.name} is not known; declare it in sources=")
+            raise UnsupportedError(f"the size of {self.name} is not known (a declaration in sources= can give it)")
         return low, high
 
     def elements(self) -> list[Variable]:
@@ -123,6 +123,7 @@ class Memory:
             raise UnsupportedError(target.refusal)
         if not target.bounds:
             self.write(target, target.converted(value))
+            self.commit(dict.fromkeys(target.parts.values(), target.value))  # an array that nothing declares
             return
         if target.bounds[-1][1] is None and isinstance(value, list) and len(target.bounds) == 1:
             target.bounds = ((target.bounds[0][0], target.bounds[0][0] + len(value) - 1),)
