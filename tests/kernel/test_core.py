@@ -51,7 +51,7 @@ indices = st.recursive(
 def test_indices_fold_and_print_as_python_computes_them(pairs):
     out = var("out", INDEX.pointer)
     body = [ir.assign(load(out, const(place)), index) for place, (index, _) in enumerate(pairs)]
-    kernel = Kernel(ir.outline("indices", body).function, [out, X, Y])
+    kernel = Kernel.of(ir.outline("indices", body).function, [out, X, Y])
     for x, y in [(0, 0), (7, -3), (-11, 5), (-8, -16)]:
         expected = [function(x, y) for _, function in pairs]
         results = np.empty(len(pairs), np.int64)
@@ -82,7 +82,7 @@ def test_lanes_do_what_one_lane_does(width):
     loop = ir.For(i, ZERO, const(32), [lanes.vectorize(ir.assign(load(out, 31 - i), value), i, width)], const(width))
     rng = np.random.default_rng(0)
     values, flags, results = rng.random(64, np.float32), rng.integers(0, 8, 32, np.uint8), np.empty(32)
-    Kernel(ir.outline("lanes", [loop]).function, [a, mask, out]).run([values, flags, results])
+    Kernel.of(ir.outline("lanes", [loop]).function, [a, mask, out]).run([values, flags, results])
     np.testing.assert_array_equal(results[::-1], np.where(flags > 3, values[::2], np.arange(32) - 5))
 
 
@@ -90,7 +90,7 @@ def test_the_c_compiler_fuses_nothing_unless_the_ir_does():
     a, b, out = var("a", F64), var("b", F64), var("out", F64.pointer)
     body = [ir.assign(load(out, const(0)), a * a - b), ir.assign(load(out, const(1)), fastmath.contract(a * a - b))]
     results, x = np.empty(2), 1 + 2.0**-30
-    Kernel(ir.outline("products", body).function, [a, b, out]).run([x, x * x, results])
+    Kernel.of(ir.outline("products", body).function, [a, b, out]).run([x, x * x, results])
     assert results.tolist() == [0.0, 2.0**-60]
 
 

@@ -43,7 +43,7 @@ def kernel(type, width):
         loops.append(
             ir.For(i, ZERO, n, [lanes.vectorize(statement, i, width) if width > 1 else statement], const(width))
         )
-    return Kernel(ir.outline("elementary", loops).function, [x, y, out, n])
+    return Kernel.of(ir.outline("elementary", loops).function, [x, y, out, n])
 
 
 def evaluate(name, x, y=None, is_vector=True):
@@ -185,7 +185,7 @@ def test_arguments_may_be_constant_uniform_or_other_calls(type):
     function = ir.outline("mixed", [ir.For(i, ZERO, const(8), [statement], const(4))]).function
     a = np.arange(1, 9, dtype=type.dtype)
     got = np.empty_like(a)
-    Kernel(function, [values, out, k]).run([a, got, 1.5])
+    Kernel.of(function, [values, out, k]).run([a, got, 1.5])
     expected = a**1.5 + 2**a + a**2 + np.sin(np.log(a)) + np.cos(1.5) + np.log(2) + np.exp(np.sqrt(a))
     np.testing.assert_allclose(got, expected, rtol=8 * np.finfo(type.dtype).eps)
 

@@ -29,7 +29,7 @@ class Call:
         except ValueError:
             shapes = ", ".join(f"{part.name} {part.cells}" for part in parts if part.cells)
             raise InputError(f"These must have the same cells, or be single numbers: {shapes}.") from None
-        self.on_device = [part.array for part in parts if target_of(part.array)]
+        self.on_device = [(part.name, part.array) for part in parts if target_of(part.array)]
         self._are_inputs_on_host = not any(target_of(part.array) for part in given.columns)
 
     def rates(self, engine: Engine, found: Compiled, time: float) -> Any:
@@ -85,7 +85,7 @@ class Call:
 
     @contextmanager
     def _session(self, engine: Engine) -> Iterator[tuple[Session, Rows]]:
-        with engine.session(self._conc, self.on_device) as session:
+        with engine.session(self._conc, [array for _, array in self.on_device]) as session:
             self._inputs = [
                 (slice(part.first, part.first + part.width), session.rows(part.array, self._cells, part.picked))
                 for part in self._given.columns

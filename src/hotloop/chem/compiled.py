@@ -14,6 +14,7 @@ from hotloop.chem.inputs import Inputs, column
 from hotloop.chem.mechanism import Mechanism
 from hotloop.chem.system import System
 from hotloop.kernel.expr import INTERNING, Expr, walk
+from hotloop.targets import stash
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,32 @@ class Compiled:
 _known: WeakKeyDictionary[Mechanism, dict[Hashable, Compiled]] = WeakKeyDictionary()
 
 
-def remembered(mechanism: Mechanism, key: Hashable, make: Callable[[], Compiled]) -> Compiled:
+def remembered(mechanism: Mechanism, engine: Engine, key: Hashable, make: Callable[[], Compiled]) -> Compiled:
     known = _known.setdefault(mechanism, {})
     if key not in known:
         with INTERNING:
-            known[key] = known.get(key) or make()
+            known[key] = known.get(key) or _through_cache(mechanism, engine, key, make)
     return known[key]
+
+
+def _through_cache(mechanism: Mechanism, engine: Engine, key: Hashable, make: Callable[[], Compiled]) -> Compiled:
+    """Writing a large mechanism's code takes seconds, even if the compiler then finds it in its own cache."""
+    if engine.identity is None:
+        return make()
+    path = stash.path_of("chem", repr((key, engine.identity, _fingerprint(mechanism))))
+    if (fields := stash.fetch(path)) is not None:
+        return Compiled(**{name: engine.revive(v) if isinstance(v, dict) else v for name, v in fields.items()})
+    made = make()
+    stash.put(path, {name: engine.stored(v) if v in made.kernels else v for name, v in vars(made).items()})
+    return made
+
+
+def _fingerprint(mechanism: Mechanism) -> object:
+    reactions = mechanism.reactions
+    numbers = {node: number for number, node in enumerate(walk(*(reaction.coefficient for reaction in reactions)))}
+    nodes = [(node.op, node.attr, *[numbers[arg] for arg in node.args]) for node in numbers]
+    equations = [(reaction.reactants, reaction.changes, numbers[reaction.coefficient]) for reaction in reactions]
+    return mechanism.species, mechanism.variable_count, nodes, equations
 
 
 def for_rates(mechanism: Mechanism, engine: Engine, given: Inputs, named: Mapping[str, Expr]) -> Compiled:

@@ -102,6 +102,18 @@ class Engine(ABC):
     @abstractmethod
     def compile(self, program: LaneProgram) -> Any: ...
 
+    @property
+    def identity(self) -> str | None:
+        """What its kernels depend on besides their programs, if it can store them."""
+        return None
+
+    def stored(self, kernel: Any) -> dict[str, Any]:
+        """As JSON, with NumPy arrays."""
+        raise NotImplementedError
+
+    def revive(self, stored: Mapping[str, Any]) -> Any:
+        raise NotImplementedError
+
     @abstractmethod
     def session(self, conc: Any, arrays: Sequence[Any]) -> AbstractContextManager[Session]:
         """`arrays` are those of the call that lie on a device."""

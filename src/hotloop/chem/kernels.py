@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class Table:
     name: str
     type: Type = F64
 
-    @property
+    @cached_property
     def parameters(self) -> tuple[Expr, Expr, Expr]:
         return var(self.name, self.type.pointer), var(f"{self.name}_pitch"), var(f"{self.name}_step")
 
@@ -55,7 +56,7 @@ class Lanes:
     count: int
     are_threads: bool
     has_fma: bool = True
-    longest_straight: int = 20_000  # operations. Longer code compiles slowly, and is no faster than tables
+    longest_straight: int = 24_000  # operations. Longer code compiles slowly, and is no faster than tables
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from hotloop.chem.engine import Engine, Rows, Session
 from hotloop.chem.kernels import CELLS, COUNTER_COUNT, COUNTERS, LaneProgram, Lanes, Table
+from hotloop.chem.routines import Tables
 from hotloop.chem.slots import LANE, WORK
 from hotloop.kernel import ir
 from hotloop.kernel.expr import ONE, TRUE, Expr, const, equal, load, offset, unequal, var
 from hotloop.kernel.lanes import widen
-from hotloop.kernel.types import BOOL, F64, INDEX
+from hotloop.kernel.types import BOOL, F64, INDEX, Type
 from hotloop.targets.cpu.compiler import Kernel
 from hotloop.targets.cpu.machine import this_machine, usable_cores
 
@@ -30,20 +32,25 @@ def work_of(worker: Expr, program: LaneProgram) -> tuple[Expr, int]:
     return offset(POOL, -Expr("cast", INDEX, (POOL,)) // F64.size % LINE + worker * size), size
 
 
-class _Compiled:
-    def __init__(self, program: LaneProgram) -> None:
-        mode, answer, stops = var("float_mode"), var("answer", BOOL), load(COUNTERS, const(2))
-        asking: ir.Block = [ir.Intrinsic("interrupted", (), answer), ir.If(answer, [ir.assign(stops, ONE)])]
-        turn = [ir.If(equal(ir.WORKER, 0), asking), ir.If(unequal(stops, 0), [ir.Break()]), *program.turn]
-        work, self.size = work_of(ir.WORKER, program)
-        body = [
-            ir.Declare(WORK, work),
-            ir.Intrinsic("flush_subnormals", (), mode),  # species that decay to nothing would be very slow
-            *widen([*program.setup, ir.While(TRUE, turn)], LANE, program.slots.lanes),
-            ir.Intrinsic("set_float_mode", (mode,)),
-        ]
-        entry = ir.outline(program.name, [ir.Parallel(ir.outline("take_cells", body), WORKERS)]).function
-        self.parameters, self.tables, self.run = entry.parameters, program.tables, Kernel(entry, entry.parameters).run
+@dataclass(frozen=True)
+class _Loaded:
+    kernel: Kernel
+    parameters: Sequence[Expr]
+    size: int  # of a worker's array
+    tables: Tables
+
+
+def _entry(program: LaneProgram) -> ir.Function:
+    mode, answer, stops = var("float_mode"), var("answer", BOOL), load(COUNTERS, const(2))
+    asking: ir.Block = [ir.Intrinsic("interrupted", (), answer), ir.If(answer, [ir.assign(stops, ONE)])]
+    turn = [ir.If(equal(ir.WORKER, 0), asking), ir.If(unequal(stops, 0), [ir.Break()]), *program.turn]
+    body = [
+        ir.Declare(WORK, work_of(ir.WORKER, program)[0]),
+        ir.Intrinsic("flush_subnormals", (), mode),  # species that decay to nothing would be very slow
+        *widen([*program.setup, ir.While(TRUE, turn)], LANE, program.slots.lanes),
+        ir.Intrinsic("set_float_mode", (mode,)),
+    ]
+    return ir.outline(program.name, [ir.Parallel(ir.outline("take_cells", body), WORKERS)]).function
 
 
 class CpuEngine(Engine):
@@ -52,7 +59,24 @@ class CpuEngine(Engine):
         self.threads, self.lanes = threads, Lanes(max(machine.vector_bytes // F64.size, 4), False, machine.has_fma)
 
     def compile(self, program: LaneProgram) -> Any:
-        return _Compiled(program)
+        entry = _entry(program)
+        return _Loaded(
+            Kernel.of(entry, entry.parameters), entry.parameters, work_of(ir.WORKER, program)[1], program.tables
+        )
+
+    @property
+    def identity(self) -> str:
+        return repr((self.lanes, this_machine().identity))
+
+    def stored(self, kernel: Any) -> dict[str, Any]:
+        facts = {"source": kernel.kernel.source, "kinds": kernel.kernel.kinds, "size": kernel.size}
+        tables = {pointer.attr: table for pointer, table in kernel.tables.items()}
+        return facts | {"parameters": [(p.attr, *p.type) for p in kernel.parameters], "tables": tables}
+
+    def revive(self, stored: Mapping[str, Any]) -> Any:
+        parameters = [var(name, Type(*type)) for name, *type in stored["parameters"]]
+        tables = {pointer: stored["tables"][pointer.attr] for pointer in parameters if pointer.attr in stored["tables"]}
+        return _Loaded(Kernel(stored["source"], stored["kinds"]), parameters, stored["size"], tables)
 
     def session(self, conc: Any, arrays: Sequence[Any]) -> AbstractContextManager[Session]:
         return nullcontext(_Session(int(self.threads or usable_cores()), self.lanes.count))
@@ -81,10 +105,16 @@ class _Session(Session):
 
     def run(self, kernel: Any, cells: int, tables: Mapping[Table, Rows], values: Mapping[Expr, Any]) -> None:
         workers, counters = min(self.threads, -(-cells // self.lanes)), np.zeros(COUNTER_COUNT, np.int64)
-        known = {CELLS: cells, WORKERS: workers, COUNTERS: counters, POOL: np.empty(workers * kernel.size + LINE)}
+        known: dict[Expr, Any] = {
+            CELLS: cells,
+            WORKERS: workers,
+            COUNTERS: counters,
+            POOL: np.empty(workers * kernel.size + LINE),
+        }
         for table, rows in tables.items():
             (pointer, pitch, step), (across, along) = table.parameters, rows.strides
             known[pointer], known[pitch], known[step] = rows, across // F64.size * (len(rows) > 1), along // F64.size
-        known = {**known, **kernel.tables, **values}
-        kernel.run([known[parameter] for parameter in kernel.parameters])
+        known |= kernel.tables
+        known |= values
+        kernel.kernel.run([known[parameter] for parameter in kernel.parameters])
         self.failures += int(counters[1])

@@ -22,10 +22,11 @@ from hotloop.chem.results import IntegrationError, Result
 from hotloop.chem.rosenbrock import Control
 from hotloop.chem.tolerances import tolerances
 from hotloop.errors import InputError
-from hotloop.targets.choice import check_choice, device_for
+from hotloop.targets.choice import check_arrays, check_choice, gpu_for
 
 DEFAULT_MEMORY = 2_000_000_000
 LONGEST_STEP_BY_CLOCK = 1800.0  # seconds. A longer one could go from night to night, and never see the day between
+_CALENDAR = np.datetime64 | np.timedelta64  # float() would give their nanoseconds
 
 
 class Solver:
@@ -93,6 +94,8 @@ class Solver:
         Raises `IntegrationError`, which carries the result, if any cell fails.
         """
         mechanism, form, (start, end) = self.mechanism, Form(self.mechanism, conc), _interval(start, end)
+        if not (progress is None or callable(progress)):
+            raise InputError(f"progress must be a function, which gets the share done, not {progress!r:.40}.")
         given = Inputs(start, end, form.aligned)
         named = None
         if rates is None:
@@ -109,6 +112,7 @@ class Solver:
         place, engine = self._engine_for(call)
         found = compiled.remembered(
             mechanism,
+            engine,
             ("integrate", place, *given.form),
             lambda: compiled.for_integration(mechanism, engine, given, named, box),
         )
@@ -128,7 +132,10 @@ class Solver:
         call = Call(self._checked_conc(form), given)
         place, engine = self._engine_for(call)
         found = compiled.remembered(
-            mechanism, ("rates", place, *given.form), lambda: compiled.for_rates(mechanism, engine, given, named)
+            mechanism,
+            engine,
+            ("rates", place, *given.form),
+            lambda: compiled.for_rates(mechanism, engine, given, named),
         )
         return call.rates(engine, found, time)
 
@@ -137,7 +144,8 @@ class Solver:
 
     def _engine_for(self, call: Call) -> tuple[Hashable, Engine]:
         """With its device, or None for the processor."""
-        device = device_for(self.target, self.device, call.on_device)
+        check_arrays(self.target, call.on_device)
+        device = None if self.target == "cpu" else gpu_for(self.target, self.device, call.on_device)
         if device not in self._engines:
             if device is None:
                 self._engines[device] = CpuEngine(self.threads)
@@ -159,6 +167,8 @@ def _checked(value: Any, name: str, width: int, what: str) -> Any:
 
 def _interval(start: Any, end: Any) -> tuple[float, float]:
     try:
+        if isinstance(start, _CALENDAR) or isinstance(end, _CALENDAR):
+            raise TypeError
         start, end = float(start), float(end)
     except (TypeError, ValueError):
         raise InputError(f"Times must be numbers of seconds, not {start!r:.40} and {end!r:.40}.") from None

@@ -9,8 +9,7 @@ from hotloop.errors import InputError
 from hotloop.stencils.backend import Backend
 from hotloop.stencils.cpu.backend import CpuBackend
 from hotloop.stencils.plans import Call, Plan
-from hotloop.targets.arrays import target_of
-from hotloop.targets.choice import check_choice
+from hotloop.targets.choice import check_arrays, check_choice
 
 
 @dataclass(frozen=True)
@@ -37,12 +36,7 @@ class Options:
         return self.math == "fast"
 
     def backend(self, plan: Plan, call: Call) -> Backend[Any]:
-        for buffer, source in plan.recorder.given.items():
-            if (lies_on := target_of(call.values[source])) not in (None, self.target):
-                raise InputError(
-                    f"{buffer.name} lies on a {lies_on} device, but the target is {self.target}. "
-                    f"Use target='{lies_on}', or pass a NumPy array."
-                )
+        check_arrays(self.target, plan.device_arrays(call))
         if self.target == "cpu":
             return CpuBackend(plan, call, self)
         from hotloop.stencils.gpu.backend import GpuBackend

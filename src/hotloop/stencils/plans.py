@@ -21,7 +21,7 @@ from hotloop.stencils.program import Buffer, Loop, statements, used
 from hotloop.stencils.reader.given import layout_of
 from hotloop.stencils.reader.reading import read
 from hotloop.stencils.reader.results import sources_of
-from hotloop.targets.arrays import geometry, may_overlap
+from hotloop.targets.arrays import geometry, may_overlap, target_of
 
 if TYPE_CHECKING:
     from hotloop.stencils.driver import Driver
@@ -89,6 +89,10 @@ class Plan:
         if any(may_overlap(values[given[a]], values[given[b]]) for a, b in self.apart):
             return None
         return Call(values, assumptions)
+
+    def device_arrays(self, call: Call) -> list[tuple[str, Any]]:
+        named = ((buffer.name, call.values[source]) for buffer, source in self.recorder.given.items())
+        return [(name, array) for name, array in named if target_of(array)]
 
     def driver(self, call: Call, sizes: Mapping[Expr, Expr], make: Callable[[Memory], D]) -> D:
         """One whose strides are these constants, or else the general one. Equal drivers are one object."""

@@ -27,24 +27,28 @@ def check_choice(target: str, threads: int | None = None, device: int | None = N
         raise InputError("device numbers a GPU. Choose the target cuda or opencl too.")
 
 
-def device_for(target: str, number: int | None, arrays: Sequence[Any]) -> Device | None:
-    """For a call with these device arrays: theirs, or else the numbered one. None on the processor."""
-    if others := {target_of(array) for array in arrays} - {target}:
-        (lies_on, *_) = others
-        raise InputError(
-            f"An array lies on a {lies_on} device, but the target is {target}. Use target='{lies_on}', or pass a NumPy array."
-        )
-    if target == "cpu":
-        return None
+def check_arrays(target: str, arrays: Sequence[tuple[str, Any]]) -> None:
+    """Takes a call's device arrays, with their names."""
+    for name, array in arrays:
+        if (lies_on := target_of(array)) != target:
+            advice = f"Use target='{lies_on}', or pass a NumPy array."
+            raise InputError(f"{name} lies on a {lies_on} device, but the target is {target}. {advice}")
+
+
+def gpu_for(target: str, number: int | None, arrays: Sequence[tuple[str, Any]]) -> Device:
+    """The one that holds a call's device arrays, or else the numbered one."""
     from hotloop.targets.gpu import numbered_device
 
-    found = {describe(array).device for array in arrays}
+    found = {describe(array).device for _, array in arrays}
     if number is not None or not found:
         chosen = numbered_device(target, number)
         found = found if any(device.is_same_hardware(chosen) for device in found) else {*found, chosen}
     if len(found) > 1:
-        asked = "" if number is None else f", which must be device {number}"
-        raise InputError(f"The arrays of one call must lie on one device and in one context{asked}.")
+        names, asked = (
+            ", ".join(name for name, _ in arrays),
+            "" if number is None else f", which must be device {number}",
+        )
+        raise InputError(f"The arrays of one call ({names}) must lie on one device and in one context{asked}.")
     return found.pop()
 
 

@@ -82,7 +82,7 @@ class CpuBackend(Backend[Schedule]):
         if TAGS in function.parameters:
             makers[TAGS] = partial(np.empty, len(plan.program.results), np.int64)
         arguments: list[Expr | None] = [*map(passed.get, replay.sources), *settings, *makers]
-        driver.kernel = driver.kernel or Kernel(function, arguments)
+        driver.kernel = driver.kernel or Kernel.of(function, arguments)
         run, constants, allocations = driver.kernel.run, list(settings.values()), list(makers.values())
         result = builder(plan.result, partial(_getter, replay, memory, arguments))
 

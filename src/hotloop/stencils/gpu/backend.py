@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from hotloop.errors import InputError, ToolchainError
+from hotloop.errors import ToolchainError
 from hotloop.kernel import ir
 from hotloop.kernel.expr import Expr
 from hotloop.stencils.backend import Backend
@@ -19,7 +19,8 @@ from hotloop.stencils.gpu.schedule import Part, Schedule, Tile
 from hotloop.stencils.gpu.transfers import sizes_on_device
 from hotloop.stencils.gpu.updates import NotStreamableError
 from hotloop.stencils.groups import Group
-from hotloop.targets.gpu import architecture, numbered_device, nvrtc
+from hotloop.targets.choice import gpu_for
+from hotloop.targets.gpu import architecture, nvrtc
 from hotloop.targets.gpu.device import Device, Usage
 
 if TYPE_CHECKING:
@@ -31,17 +32,7 @@ _RIVALS = 8  # tiles of one depth that tuning tries
 class GpuBackend(Backend[Schedule]):
     @cached_property
     def device(self) -> Device:
-        plan, options = self.plan, self.options
-        holders = {buffer: self.call.values[source][-1] for buffer, source in plan.geometries.items()}
-        found: set[Device] = set(filter(None, holders.values()))
-        if options.device is not None or not found:
-            chosen = numbered_device(options.target, options.device)
-            found = found if any(device.is_same_hardware(chosen) for device in found) else {*found, chosen}
-        if len(found) > 1:
-            names = ", ".join(buffer.name for buffer, device in holders.items() if device)
-            asked = "" if options.device is None else f", which must be device {options.device}"
-            raise InputError(f"The arrays of one call ({names}) must lie on one device and in one context{asked}.")
-        return found.pop()
+        return gpu_for(self.options.target, self.options.device, self.plan.device_arrays(self.call))
 
     @cached_property
     def arch(self) -> architecture.Architecture:

@@ -23,18 +23,21 @@ from hotloop.targets.cpu.machine import this_machine
 
 
 class Kernel:
-    """A compiled function. `run` takes a list in the order of `arguments`, and returns the status that it set.
+    """A compiled function. `run` takes a list in the order of its arguments, and returns the status that it set."""
 
-    None in `arguments` marks a place in the list that the function does not use.
-    """
-
-    def __init__(self, entry: ir.Function, arguments: Sequence[Expr | None]) -> None:
-        self.source = CpuPrinter().source(entry, arguments)
+    def __init__(self, source: str, kinds: str) -> None:
+        """These two are all that must be stored to make it again."""
+        self.source, self.kinds = source, kinds
         call = _runtime()
-        self._library = _load(self.source, ctypes.RTLD_LOCAL)
-        kinds = "".join("-" if argument is None else kind_of(argument) for argument in arguments).encode()
+        self._library = _load(source, ctypes.RTLD_LOCAL)
         address = ctypes.cast(self._library.hotloop_kernel, ctypes.c_void_p)
-        self.run: Callable[[list[Any]], int] = partial(call, address, kinds)
+        self.run: Callable[[list[Any]], int] = partial(call, address, kinds.encode())
+
+    @classmethod
+    def of(cls, entry: ir.Function, arguments: Sequence[Expr | None]) -> Kernel:
+        """None in `arguments` marks a place in the list that the function does not use."""
+        kinds = "".join("-" if argument is None else kind_of(argument) for argument in arguments)
+        return cls(CpuPrinter().source(entry, arguments), kinds)
 
 
 @cache
