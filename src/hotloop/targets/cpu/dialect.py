@@ -51,6 +51,15 @@ def _is_register(type: Type) -> bool:
     return 16 <= type.size * type.lanes <= this_machine().vector_bytes
 
 
+def multiply_add(type: Type, loop: str) -> str:
+    """A function's body. GCC would find the instruction in the loop, but takes ten times as long for thousands."""
+    if (size := type.size * type.lanes) not in (32, 64):
+        return loop
+    feature, form, rest = ("__FMA__", "256", "") if size == 32 else ("__AVX512F__", "512_mask", ", -1, 4")
+    builtin = f"__builtin_ia32_vfmaddp{'d' if type.bits == 64 else 's'}{form}(a, b, c{rest})"
+    return f"\n#if defined {feature} && !defined __clang__\n  return {builtin};\n#else\n  {loop}\n#endif\n"
+
+
 class CpuPrinter(Printer):
     def source(self, entry: ir.Function, arguments: Sequence[Expr | None]) -> str:
         """A library whose `hotloop_kernel` calls the entry with the words at the places that `arguments` gives."""
@@ -86,13 +95,8 @@ class CpuPrinter(Printer):
         return f"{self.type(type)} r; for (int i = 0; i < {type.lanes}; i++) r[i] = a[i] < 0 ? b[i] : c[i]; return r;"
 
     def lane_by_lane(self, function: str, type: Type, names: str) -> str:
-        """GCC would find the multiply-add in the loop, but takes ten times as long to compile thousands of them."""
-        loop, size = super().lane_by_lane(function, type, names), type.size * type.lanes
-        if function != self.math_function("fma", type) or size not in (32, 64):
-            return loop
-        feature, form, rest = ("__FMA__", "256", "") if size == 32 else ("__AVX512F__", "512_mask", ", -1, 4")
-        builtin = f"__builtin_ia32_vfmaddp{'d' if type.bits == 64 else 's'}{form}(a, b, c{rest})"
-        return f"\n#if defined {feature} && !defined __clang__\n  return {builtin};\n#else\n  {loop}\n#endif\n"
+        loop = super().lane_by_lane(function, type, names)
+        return multiply_add(type, loop) if function == self.math_function("fma", type) else loop
 
     def load_once(self, type: Type, load: str) -> str:
         return f"KEEP({self.type(type)}, {load})" if _is_register(type) else load
