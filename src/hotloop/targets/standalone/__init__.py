@@ -1,0 +1,1 @@
+"""Source for programs that have no Python: C for any processor, CUDA with its host code, and their interfaces."""

@@ -1,0 +1,41 @@
+"""C for GCC and Clang on any processor. What differs between processors is left to the preprocessor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from hotloop.kernel import ir
+from hotloop.kernel.types import Type
+from hotloop.targets.cpu.dialect import multiply_add
+from hotloop.targets.standalone.procedures import Procedure
+from hotloop.targets.standalone.units import StandalonePrinter, prelude
+
+
+class PortablePrinter(StandalonePrinter):
+    """Its code has these intrinsics besides:
+
+    hold_exceptions()      until `resume_exceptions()`, in the same block. Idle lanes must not set off a host's traps
+    """
+
+    def math_function(self, name: str, type: Type) -> str:
+        return f"HOTLOOP_FMA{type.bits}" if name == "fma" else super().math_function(name, type)
+
+    def lane_by_lane(self, function: str, type: Type, names: str) -> str:
+        loop = super().lane_by_lane(function, type, names)
+        if function != self.math_function("fma", type):
+            return loop
+        return f"\n#if HOTLOOP_FUSES\n{multiply_add(type, loop)}\n#else\n  return a * b + c;\n#endif\n"
+
+    def blend(self, type: Type, mask: Type) -> str:
+        by_lane = f"{self.type(type)} r; for (int i = 0; i < {type.lanes}; i++) r[i] = a[i] < 0 ? b[i] : c[i];"
+        return f"\n#if HOTLOOP_BLENDS_BY_LANE\n  {by_lane} return r;\n#else\n  {super().blend(type, mask)}\n#endif\n"
+
+
+def portable_source(write: Callable[[PortablePrinter, int], Mapping[Procedure, ir.Function]]) -> str:
+    """`write` gives the procedures for vectors of so many bytes. The compiler's flags choose among the versions."""
+
+    def version(vector_bytes: int) -> str:
+        printer = PortablePrinter()
+        return printer.library(write(printer, vector_bytes))
+
+    return f"{prelude('portable.h')}\n#if HOTLOOP_VECTOR_BYTES == 64\n\n{version(64)}\n#else\n\n{version(32)}\n#endif\n"
