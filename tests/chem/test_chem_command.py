@@ -76,10 +76,12 @@ def test_forcing_matches_scipy():
     "text",
     [
         "time_s,TEMP\n0,280.5\n60,290\n",
+        "time_s,TEMP,Remarks\n0,280.5,\n60,290,cloudy\n",
         "\ufeffField campaign\r\n\r\ntemp ; Time [min]\r\n280,5;0\r\n290;1\r\n;\r\n",
         "time\tTEMP_K\t\n0\t280.5\t\n30\tNaN\n60\t2.9E+02\t\n",
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*Remarks")
 def test_forcing_as_people_save_it(text):
     Path("in.csv").write_text(text, "utf-8")
     (entry,) = read_forcing(Path("in.csv"), Names(load("decay.def")))
@@ -234,6 +236,11 @@ def test_info(capsys):
     # Eliminating any species of a ring of three joins the other two.
     for part in ("species 3 ", "reactions 3", "6 in the Jacobian, 7 in", "inputs K1", "missing laws LAW", "A, B, C"):
         assert part in text
+
+
+def test_export_prints_what_it_wrote(capsys):
+    assert chem("export", "decay.def", "-o", "solver") == 0
+    assert set(map(Path, capsys.readouterr().out.split())) == set(Path("solver").iterdir())
 
 
 def test_small_strato_matches_its_reference():

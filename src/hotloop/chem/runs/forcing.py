@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from hotloop.chem.inputs import Series
 from hotloop.chem.runs.entries import Entry, Names, Role, Target, blaming, check_sign
 from hotloop.chem.units import SECONDS, Unit
 from hotloop.errors import InputError
-from hotloop.tables import Row, column_key, read_numbers
+from hotloop.tables import NUMBER, Row, column_key, read_numbers
 
 _TIME_TITLES = {"time": 1.0} | {f"time{unit}": seconds for unit, seconds in SECONDS.items()}
 _GAPS = ("", "nan", "na", "n/a", "#n/a")
@@ -39,13 +40,20 @@ def read_forcing(path: Path, names: Names) -> list[Entry]:
 
     entries = []
     for title in rows[0].cells:
-        if title != clock:
+        if not names.targets(title, Role.CONSTRAIN) and _is_prose(rows, title):
+            warnings.warn(f"{path}: the column {title} has no numbers, and is left out", stacklevel=1)
+        elif title != clock:
             with blaming(origin := f"{path}, column {title}"):
                 targets, text = _meaning(names, title)
                 units = {target: names.unit_in_file(target, text) for target in targets}
             for target, unit in units.items():
                 entries.append(Entry(target, _series(path, rows, times, title, target, unit), unit, origin))
     return entries
+
+
+def _is_prose(rows: Sequence[Row], title: str) -> bool:
+    texts = [row.cells[title] for row in rows if row.cells[title].lower() not in _GAPS]
+    return bool(texts) and not any(NUMBER.match(text) for text in texts)
 
 
 def _meaning(names: Names, title: str) -> tuple[list[Target], str]:

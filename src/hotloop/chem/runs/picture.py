@@ -15,7 +15,7 @@ from hotloop.chem.runs.entries import Role
 from hotloop.chem.runs.problem import Problem
 from hotloop.chem.sun import Sun
 
-_PANELS, _ACROSS = 12, 4
+_PANELS, _MOST_ACROSS = 12, 4
 _FAMILIAR = ("O3", "NO", "NO2", "OH", "HO", "HO2", "NO3")
 _RATIOS = {"ppm": 1e-6, "ppb": 1e-9, "ppt": 1e-12}
 _TICK_HOURS = (1, 2, 3, 6, 12, 24, 48)
@@ -25,8 +25,8 @@ _CLOCKS = (("d", 86400, 10 * 86400), ("h", 3600, 2 * 3600), ("s", 1, 0))  # each
 def draw(problem: Problem, history: Floats, title: str, air: Any = None, sun: Sun | None = None) -> Figure:
     """With the density of air, abundant species are shown as mixing ratios. With the sun, nights are shaded."""
     times, columns = problem.times, problem.shown or _chosen(problem, history)
-    across = len(columns) if len(columns) <= 3 else _ACROSS
-    down = math.ceil(len(columns) / across)
+    down = math.ceil(len(columns) / _MOST_ACROSS)
+    across = math.ceil(len(columns) / down)
     figure = Figure(figsize=(max(3.3 * across, 6.5), 0.8 + 2.4 * down), dpi=110, layout="constrained")
     clock, seconds = next((name, size) for name, size, least in _CLOCKS if times[-1] - times[0] >= least)
     if sun:
