@@ -2,8 +2,10 @@
 #if defined __FAST_MATH__ || __FINITE_MATH_ONLY__
 #error "Add -fno-fast-math after the other flags. No pragma undoes all of -ffast-math."
 #elif defined __clang__
-#pragma clang fp contract(off)
 #pragma clang diagnostic ignored "-Wunknown-warning-option"
+#pragma clang diagnostic ignored "-Wignored-pragmas"
+#pragma float_control(precise, on)
+#pragma clang fp contract(off)
 #elif defined __GNUC__
 #pragma GCC optimize("no-unsafe-math-optimizations", "no-associative-math", "no-reciprocal-math")
 #pragma GCC optimize("signed-zeros", "fp-contract=off", "no-math-errno", "no-trapping-math")
