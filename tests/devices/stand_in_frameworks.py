@@ -15,7 +15,7 @@ class _Foreign:
     """Its library works on a stream that CuPy knows nothing of."""
 
     def __init__(self, array):
-        self.array = array
+        self.array, self.shape = array, array.shape
 
     @classmethod
     def from_dlpack(cls, array):

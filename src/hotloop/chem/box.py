@@ -8,7 +8,7 @@ from functools import reduce
 from operator import mul
 from typing import Any
 
-from hotloop.chem.inputs import Inputs, Series, numbers
+from hotloop.chem.inputs import Inputs, Series, by_column, numbers
 from hotloop.chem.mechanism import Mechanism, Reaction, concentration
 from hotloop.errors import InputError
 from hotloop.kernel.expr import Expr, substitute
@@ -33,9 +33,7 @@ class Box:
         for term, values in terms.items():
             if values is not None and not isinstance(values, Mapping):
                 raise InputError(f"{term} must map names of species to values, as in {{'O3': 1e-5}}.")
-            columns = {mechanism.column(name): value for name, value in (values or {}).items()}
-            if len(columns) < len(values or ()):
-                raise InputError(f"{term} names a species twice. Names ignore case.")
+            columns = by_column(mechanism, values or {}, term)
             fixed = [mechanism.species[column] for column in columns if column >= mechanism.variable_count]
             if fixed and term != "constrain":
                 raise InputError(f"{fixed[0]} is a fixed species, so it can have no {term}.")

@@ -33,6 +33,14 @@ def numbers(value: Any, name: str) -> Any:
     return array
 
 
+def by_column(mechanism: Mechanism, values: Mapping[Any, Any], name: str) -> dict[int, Any]:
+    """From values by the names of species."""
+    columns = {mechanism.column(species): value for species, value in values.items()}
+    if len(columns) < len(values):
+        raise InputError(f"{name} names a species twice. Names ignore case.")
+    return columns
+
+
 def host_floats(value: Any, name: str) -> Floats:
     """A copy."""
     return np.array(to_numpy(numbers(value, name)), float)
@@ -104,7 +112,7 @@ class Inputs:
 
     def normal(self, value: Any) -> Any:
         """A pair of times and values is a series."""
-        is_pair = isinstance(value, tuple) and len(value) == 2 and all(np.ndim(part) == 1 for part in value)
+        is_pair = isinstance(value, tuple) and len(value) == 2 and all(map(np.iterable, value))
         return Series(*value) if is_pair else self.aligned(value)
 
     def add(self, name: str, value: Any) -> Expr:
@@ -149,7 +157,7 @@ class Inputs:
             if key in known:
                 given[key] = self.add(key, values[name])
             elif elements:
-                given |= self._add_elements(key, numbers(self.aligned(values[name]), name), elements)
+                given |= self._add_elements(key, self.normal(values[name]), elements)
             elif key not in mechanism.settings and not any(
                 other.startswith(key.partition("(")[0] + "(") for other in known
             ):
@@ -162,7 +170,10 @@ class Inputs:
                 raise InputError(f"The rates of {mechanism.name} do not use {name}. {hint}")
         return given
 
-    def _add_elements(self, name: str, array: Any, elements: Sequence[str]) -> dict[str, Expr]:
+    def _add_elements(self, name: str, value: Any, elements: Sequence[str]) -> dict[str, Expr]:
+        if isinstance(value, Series | Formula):
+            raise InputError(f"{name} is an array, and cannot follow time whole. Give it by element, as {elements[0]}.")
+        array = numbers(value, name)
         indices = {key: key[len(name) + 1 : -1] for key in elements}
         if unknown := [key for key, index in indices.items() if not index.isdecimal() or not int(index)]:
             raise InputError(f"Where {listed(unknown, 3)} lie in {name} is not known. Give them by element.")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.chem.inputs import Floats, host_floats
+from hotloop.chem.inputs import Floats, by_column, host_floats
 from hotloop.chem.mechanism import Mechanism
 from hotloop.errors import InputError
 
@@ -31,8 +31,8 @@ def tolerances(mechanism: Mechanism, atol: Any, rtol: Any) -> Floats:
 def _by_species(mechanism: Mechanism, value: Any, name: str, default: float) -> Floats:
     count = mechanism.variable_count
     if isinstance(value, Mapping):
-        by_column = {mechanism.column(species): each for species, each in value.items() if species != "*"}
-        value = [by_column.get(column, value.get("*", default)) for column in range(count)]
+        named = by_column(mechanism, {species: each for species, each in value.items() if species != "*"}, name)
+        value = [named.get(column, value.get("*", default)) for column in range(count)]
     array = host_floats(value, name)
     if array.shape not in ((), (count,), (len(mechanism.species),)):
         raise InputError(f"{name} must be a number, or one for each of the {len(mechanism.species)} species.")
