@@ -1,6 +1,6 @@
 """The two kernels, as code for one lane. Each lane takes the next cell as soon as it has finished its own.
 
-`evaluation` works out rate laws. `integration` takes the values that a cell holds, and so knows only the laws that move.
+`evaluation` works out rate laws. `integration` takes the values that a cell holds, and knows only the laws that move.
 """
 
 from __future__ import annotations
@@ -183,7 +183,8 @@ def integration(system: System, series_count: int, lanes: Lanes) -> LaneProgram:
 
     number, following = var("cell"), var("following")
     counts = select(cell.state < 0, cell.state, 0), cell.steps, cell.accepted, cell.rejected
-    times = control("start") + cell.elapsed, cell.last_step, cell.next_step
+    time = select(cell.elapsed >= cell.span, control("end"), control("start") + cell.elapsed)
+    times = time, cell.last_step, cell.next_step
     finish = [
         ir.Declare(number, cast(cell.number, INDEX)),
         *_each(system.species_count, lambda column: {RESULT.at(number, column): slots[algebra.factors + column]}),

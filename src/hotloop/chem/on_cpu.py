@@ -14,7 +14,7 @@ from hotloop.chem.kernels import CELLS, COUNTER_COUNT, COUNTERS, LaneProgram, La
 from hotloop.chem.routines import Tables
 from hotloop.chem.slots import LANE, WORK
 from hotloop.kernel import ir
-from hotloop.kernel.expr import ONE, TRUE, Expr, const, equal, load, offset, unequal, var
+from hotloop.kernel.expr import TRUE, Expr, offset, var
 from hotloop.kernel.lanes import widen
 from hotloop.kernel.types import BOOL, F64, INDEX, Type
 from hotloop.targets.cpu.compiler import Kernel
@@ -41,9 +41,8 @@ class _Loaded:
 
 
 def _entry(program: LaneProgram) -> ir.Function:
-    mode, answer, stops = var("float_mode"), var("answer", BOOL), load(COUNTERS, const(2))
-    asking: ir.Block = [ir.Intrinsic("interrupted", (), answer), ir.If(answer, [ir.assign(stops, ONE)])]
-    turn = [ir.If(equal(ir.WORKER, 0), asking), ir.If(unequal(stops, 0), [ir.Break()]), *program.turn]
+    mode, answer = var("float_mode"), var("answer", BOOL)
+    turn = [ir.Intrinsic("interrupted", (), answer), ir.If(answer, [ir.Break()]), *program.turn]
     body = [
         ir.Declare(WORK, work_of(ir.WORKER, program)[0]),
         ir.Intrinsic("flush_subnormals", (), mode),  # species that decay to nothing would be very slow

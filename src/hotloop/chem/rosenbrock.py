@@ -25,6 +25,7 @@ SETTINGS = var("settings", F64.pointer)  # `Control`, then atol and rtol for eac
 class Control(NamedTuple):
     method: int  # its place in METHODS
     start: float
+    end: float
     smallest_step: float = 0.0
     largest_step: float = float("inf")
     least_growth: float = 0.2
@@ -53,6 +54,7 @@ class State(IntEnum):
 
 
 _SMALLEST_STEP = 1e-30
+_I = var("species")
 
 
 class Cell:
@@ -80,6 +82,15 @@ def _magnitude(x: Expr) -> Expr:
     return _larger(x, -x)
 
 
+def _each(count: int, *body: ir.Statement) -> ir.For:
+    return ir.For(_I, ZERO, const(count), body)
+
+
+def _combined(weights: Sequence[float], stages: Sequence[Expr]) -> Expr:
+    terms = [k if weight == 1 else weight * k for weight, k in zip(weights, stages, strict=True) if weight]
+    return sum(terms[1:], terms[0])
+
+
 class Stepper:
     def __init__(self, algebra: Algebra, cell: Cell, routines: Mapping[str, ir.Call]) -> None:
         self.algebra, self.cell, self.routines = algebra, cell, routines
@@ -89,7 +100,7 @@ class Stepper:
         self.stages = [slots.take(count) for _ in range(max(method.stages for method in METHODS.values()) - 1)]
         formulas = Formulas(slots, self._leaf)
         derived = dict(enumerate(self.system.derived, algebra.factors + self.system.species_count))
-        self.evaluate = [*formulas.write("derived", derived), routines["tendencies"]]
+        self.derive = formulas.write("derived", derived)
         self.differentiate = [*formulas.write("slopes", derived | algebra.slopes), routines["tendencies"]]
 
     def _leaf(self, node: Expr) -> Expr | None:
@@ -135,46 +146,64 @@ class Stepper:
     def _attempt(self, method: Method) -> list[ir.Statement]:
         """Leaves the next y in the factors, and the norm of its error."""
         slots, algebra, count = self.slots, self.algebra, self.system.variable_count
-        i, h, rate = var("species"), var("h", F64), var("rate", F64)
         y, f, point, vector = (
-            slots[first + i] for first in (self.cell.y, algebra.tendencies, algebra.factors, algebra.vector)
+            slots[first + _I] for first in (self.cell.y, algebra.tendencies, algebra.factors, algebra.vector)
         )
-
-        def each(body: Sequence[ir.Statement], stop: int = count) -> ir.For:
-            return ir.For(i, ZERO, const(stop), body)
-
-        def combined(weights: Sequence[float], stages: Sequence[Expr]) -> Expr:
-            terms = [k if weight == 1 else weight * k for weight, k in zip(weights, stages, strict=True) if weight]
-            return sum(terms[1:], terms[0])
+        h, rate, kept = var("h", F64), var("rate", F64), [slots[first + _I] for first in self.stages]
 
         block: list[ir.Statement] = [ir.Declare(h, self.h), ir.Declare(rate, 1 / h)]
-        ks: list[Expr] = []
         for stage in range(method.stages):
-            keep = [ir.assign(slots[self.stages[stage - 1] + i], vector)] if stage else []
-            ks += [assignment.targets[0] for assignment in keep]
+            keep, ks = [ir.assign(kept[stage - 1], vector)] * bool(stage), kept[:stage]
             if stage and method.moves(stage):
-                block += [each([*keep, ir.assign(point, y + combined(method.a[stage], ks))])]
-                block += [ir.assign(self.clock, self.cell.elapsed + method.alpha[stage] * h), *self.evaluate]
+                block.append(_each(count, *keep, ir.assign(point, y + _combined(method.a[stage], ks))))
+                block += [*self._derive_at(method.alpha[stage] * h), self.routines["tendencies"]]
                 keep = []
-            block.append(each([*keep, ir.assign(vector, f + rate * combined(method.c[stage], ks) if stage else f)]))
-            drift = method.gamma[stage] * control("follows_time") * h * slots[algebra.by_time + i]
-            block += [each([ir.assign(slots[algebra.vector + count + i], drift)], len(self.system.derived))]
-            block.append(self.routines["solve"])
+            right = f + rate * _combined(method.c[stage], ks) if stage else f
+            drift = method.gamma[stage] * control("follows_time") * h * slots[algebra.by_time + _I]
+            block += [_each(count, *keep, ir.assign(vector, right)), self._set_borders(drift), self.routines["solve"]]
 
-        total, ratio, tolerances = var("total", F64), var("ratio", F64), i + len(Control._fields)
-        scale = load(SETTINGS, tolerances) + load(SETTINGS, tolerances + count) * _larger(
-            _magnitude(y), _magnitude(point)
-        )
-        finish: list[ir.Statement] = [
-            ir.assign(point, y + combined(method.m, [*ks, vector])),
-            ir.Declare(ratio, combined(method.e, [*ks, vector]) / scale),
+        ks = [*kept[: method.stages - 1], vector]
+        error = _combined(method.e, ks)
+        if max(method.alpha) < 1 and self.system.follows_clock:
+            ks[-1] = kept[method.stages - 1]
+            block += [_each(count, ir.assign(ks[-1], vector), ir.assign(vector, const(0, F64)))]
+            block += self._unseen_change(max(method.alpha), h)
+            error = _magnitude(_combined(method.e, ks)) + _magnitude(vector)
+
+        total, ratio = var("total", F64), var("ratio", F64)
+        atol, rtol = (load(SETTINGS, len(Control._fields) + first + _I) for first in (0, count))
+        finish = _each(
+            count,
+            ir.assign(point, y + _combined(method.m, ks)),
+            ir.Declare(ratio, error / (atol + rtol * _larger(_magnitude(y), _magnitude(point)))),
             ir.assign(total, total + ratio * ratio),
-        ]
+        )
+        norm = call("sqrt", total / max(count, 1))
+        return [*block, ir.Declare(total, const(0, F64)), finish, ir.assign(self.error, norm)]
+
+    def _derive_at(self, time_in_step: Expr) -> list[ir.Statement]:
+        return [ir.assign(self.clock, self.cell.elapsed + time_in_step), *self.derive]
+
+    def _set_borders(self, value: Expr) -> ir.Statement:
+        """The derived values' part of the right side."""
+        place = self.slots[self.algebra.vector + self.system.variable_count + _I]
+        return _each(len(self.system.derived), ir.assign(place, value))
+
+    def _unseen_change(self, alpha: float, h: Expr) -> list[ir.Statement]:
+        """For a method that looks no further than `alpha` into its step, and so would miss a sunrise after that.
+
+        Solves for the effect of how far the derived values end from the parabola through what the method has seen.
+        """
+        algebra, slots = self.algebra, self.slots
+        value, slope = slots[algebra.factors + self.system.species_count + _I], slots[algebra.by_time + _I]
+        gap = slots[algebra.vector + self.system.variable_count + _I]
         return [
-            *block,
-            ir.Declare(total, const(0, F64)),
-            each(finish),
-            ir.assign(self.error, call("sqrt", total / count)),
+            self._set_borders((1 / alpha - 1) * h * slope - value / alpha**2),
+            *self._derive_at(const(0, F64)),
+            self._set_borders(gap + (1 / alpha**2 - 1) * value),
+            *self._derive_at(h),
+            self._set_borders(gap + value),
+            self.routines["solve"],
         ]
 
     def _judge(self) -> list[ir.Statement]:
@@ -212,12 +241,12 @@ class Stepper:
             cell.rejected: cell.rejected + cast(~is_good & (cell.accepted > 0), F64),
             cell.rejected_in_a_row: select(is_good, 0, cell.rejected_in_a_row + 1),
         }
-        i, verdict, floor = var("species"), var("verdict", F64), var("lowest", F64)
-        y, point = self.slots[cell.y + i], self.slots[self.algebra.factors + i]
+        verdict, floor = var("verdict", F64), var("lowest", F64)
+        y, point = self.slots[cell.y + _I], self.slots[self.algebra.factors + _I]
         kept = select(verdict > 0, _larger(floor, point), y)
         return [
             ir.Declare(verdict, cast(is_good, F64)),
             ir.Declare(floor, select(control("clips") > 0, const(0, F64), -float("inf"))),
-            ir.For(i, ZERO, const(self.system.variable_count), [ir.Assign((y, point), (kept, kept))]),
+            _each(self.system.variable_count, ir.Assign((y, point), (kept, kept))),
             ir.Assign(tuple(updates), tuple(updates.values())),
         ]

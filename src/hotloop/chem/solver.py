@@ -117,7 +117,7 @@ class Solver:
             lambda: compiled.for_integration(mechanism, engine, given, named, box),
         )
         longest = self.max_step or (LONGEST_STEP_BY_CLOCK if found.follows_clock else math.inf)
-        control = Control(list(METHODS).index(self.method), start, largest_step=longest, most_steps=self.max_steps)
+        control = Control(list(METHODS).index(self.method), start, end, largest_step=longest, most_steps=self.max_steps)
         settings = np.concatenate([control, self._tolerances])
         result, failures = call.integrate(engine, found, settings, box.final_levels, progress)
         if failures:

@@ -106,7 +106,7 @@ class Intrinsic:
     fence()                    completes the stores that bypass the cache
     flush_subnormals() -> index  on this thread, from now on; gives the mode before
     set_float_mode(mode)       goes back to such a mode
-    interrupted() -> bool      whether the caller wants the kernel to stop
+    interrupted() -> bool      whether the caller wants the kernel to stop; any worker may ask
     thread(), block() -> u32   on a device: this thread's number within its block, and the block's
     barrier()                  waits for the block's threads, and shows them what each wrote to shared arrays
     """

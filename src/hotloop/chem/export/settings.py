@@ -57,6 +57,7 @@ def fill(variable_count: int, follows_clock: Expr) -> ir.Block:
     values = {name: const(default, F64) for name, default in Control._field_defaults.items()} | {
         "method": cast(_by_name(list(METHODS).index), F64),
         "start": TIN,
+        "end": TOUT,
         "smallest_step": rcntrl(1),
         "largest_step": select(longest < interval, longest, interval),
         **{name: or_default(name, rcntrl(number)) for name, number in _FACTORS.items()},

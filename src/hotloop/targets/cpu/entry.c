@@ -9,16 +9,16 @@ long long PyLong_AsLongLongAndOverflow(void *, int *);
 int PyErr_CheckSignals(void);
 
 struct caller { void *python; double next_check; _Bool stopped; };
-static __thread struct caller *caller;
 
 /* Lets Python run its signal handlers now and then. One that raises stops the kernel. */
 _Bool hotloop_interrupted(void) {
   struct caller *self = caller;
+  if (!self) return READ(pool.caller->stopped); /* a thread of the pool */
   double now = seconds();
   if (!self->next_check) self->next_check = now + 0.05;
   if (!self->stopped && now > self->next_check) {
     PyEval_RestoreThread(self->python);
-    self->stopped = PyErr_CheckSignals() != 0;
+    WRITE(self->stopped, PyErr_CheckSignals() != 0);
     self->python = PyEval_SaveThread();
     self->next_check = now + 0.05;
   }

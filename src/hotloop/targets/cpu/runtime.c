@@ -49,11 +49,17 @@ idx hotloop_flush_subnormals(void) {
   return mode;
 }
 
+/* In entry.c. The caller goes on asking while it waits, so that the others learn of Ctrl-C. */
+struct caller;
+static __thread struct caller *caller;
+_Bool hotloop_interrupted(void);
+
 static struct pool {
   pthread_mutex_t owner, lock;
   pthread_cond_t wake;
   void (*work)(void *, idx);
   void *closure;
+  struct caller *caller;
   idx threads, sleepers, seats, busy;
 } pool;
 
@@ -106,6 +112,7 @@ void hotloop_parallel(void (*work)(void *, idx), void *closure, idx workers) {
   if (pool.threads < workers - 1) grow_pool(workers - 1);
   pool.work = work;
   pool.closure = closure;
+  pool.caller = caller;
   WRITE(pool.seats, workers - 1);
   if (READ(pool.sleepers)) {
     pthread_mutex_lock(&pool.lock);
@@ -114,6 +121,9 @@ void hotloop_parallel(void (*work)(void *, idx), void *closure, idx workers) {
   }
   work(closure, 0);
   WRITE(pool.seats, 0);
-  for (idx turn = 0; READ(pool.busy); turn++) relax(turn);
+  for (idx turn = 0; READ(pool.busy); turn++) {
+    relax(turn);
+    if (turn > 500) hotloop_interrupted();
+  }
   pthread_mutex_unlock(&pool.owner);
 }
