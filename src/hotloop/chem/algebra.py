@@ -1,7 +1,7 @@
 """The sparse algebra of one system, as rows: its tendencies, the factors of its matrix, and a solve.
 
-The matrix is J - shift, which is the negative of the method's. It is factorised as L times a unit U. With the signs of U and
-of the pivots' reciprocals changed, every row only adds, and a solve still gives the method's K.
+The matrix is J - shift, which is the negative of the method's. It is factorised as L times a unit U. With the signs of
+U and of the pivots' reciprocals changed, every row only adds, and a solve still gives the method's K.
 """
 
 from __future__ import annotations
@@ -81,7 +81,7 @@ class Algebra:
         return rows, dict(sums)
 
     def _factorise(self, sums: dict[Entry, list[Term]]) -> Iterator[Row]:
-        """Row by row. Each entry is summed where it is first needed, and one that is a single value is left where it is."""
+        """Row by row. Each entry is summed where it is first needed. One that is a single value stays where it is."""
         matrix = self.matrix
         for row, upper in self._upper.items():
             terms = {column: [*sums.get((row, column), ())] for column in (*self._lower[row], row, *upper)}

@@ -1,6 +1,6 @@
 """Writes the code for many rate laws at once.
 
-Calls such as `exp` are gathered in rounds and made by one loop each. That keeps the code short, however many laws there are.
+Calls such as `exp` are gathered in rounds and made by one loop each. So the code is short for any number of laws.
 """
 
 from __future__ import annotations

@@ -1,7 +1,7 @@
 """One step of a Rosenbrock method, and the choice of the next step's size, for one cell.
 
-Every lane does the same arithmetic in every step, whether it then accepts it or not. So a cell's result cannot depend on
-the cells beside it. The control of the step follows KPP's.
+Every lane does the same arithmetic in every step, whether it then accepts it or not. So a cell's result cannot depend
+on the cells beside it. The control of the step follows KPP's.
 """
 
 from __future__ import annotations

@@ -71,7 +71,7 @@ class Routines:
         return self._assignment(row.shape, self.slots[row.target], operands), row.operations
 
     def _tabulate(self, runs: Mapping[str, list[list[Row]]]) -> None:
-        """Each run is its shape's number and its end among the indices. Weights get slots, so all operands are alike."""
+        """Each run is its shape's number and its end among the indices. Weights get slots, as any operand has."""
         slots, every = self.slots, [run for found in runs.values() for run in found]
         shapes = {shape: number for number, shape in enumerate(sorted({run[0].shape for run in every}))}
         first_weight, weights = slots.size, dict[float, int]()

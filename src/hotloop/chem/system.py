@@ -2,8 +2,8 @@
 
 A rate is a *held* value times some *factors*. A factor is a concentration, or a *derived* value: a function of time
 and of concentrations, such as SUN or RO2. Each derived value g joins the linear system as an unknown, with the
-equation g - G(t, y) = 0. So the Jacobian is exact, and yet a sum of a thousand species adds only one row and one column.
-The same equations bring in df/dt.
+equation g - G(t, y) = 0. So the Jacobian is exact, and yet a sum of a thousand species adds only one row and one
+column. The same equations bring in df/dt.
 """
 
 from __future__ import annotations
