@@ -36,7 +36,7 @@ def interruption(target):
 def straggler():
     """One endless cell, whichever thread takes it. The others fail at once."""
     solver = Solver(DECAY.mechanism, threads=4, **ENDLESS)
-    solver.integrate([1, 0], 0, 0, {"K": 0})
+    solver.integrate([[1, 0]] * 2, 0, 0, {"K": 0})
     for endless in range(3000, 8000, 1000):
         conc = np.where(np.arange(8000)[:, None] == endless, [1.0, 0], np.nan)
         interrupt(solver, conc=conc, start=0, end=1e9, inputs={"K": 0})

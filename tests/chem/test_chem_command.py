@@ -238,6 +238,14 @@ def test_info(capsys):
         assert part in text
 
 
+def test_info_shows_what_the_reader_passed_over(capsys):
+    Path("reads.eqn").write_text("#EQUATIONS\nA = B : 1;\n#INLINE F90_INIT\nREAD(1, *) X\n#ENDINLINE\n")
+    assert chem("info", "reads.eqn") == 0
+    note = capsys.readouterr().out.partition("note")[2]
+    assert "reads.eqn" in note
+    assert "READ" in note
+
+
 def test_export_prints_what_it_wrote(capsys):
     assert chem("export", "decay.def", "-o", "solver") == 0
     assert set(map(Path, capsys.readouterr().out.split())) == set(Path("solver").iterdir())

@@ -50,7 +50,7 @@ def test_memory_does_not_grow_with_the_cells(layout):
         finally:
             tracemalloc.stop()
 
-    solver.integrate(*smog_cells()[:1], NOON, NOON, smog_cells()[1])
+    solver.integrate(*smog_cells(2)[:1], NOON, NOON, smog_cells(2)[1])
     assert bytes_besides_the_result(128) < bytes_besides_the_result(32) + 100_000  # a byte for each further cell
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from math import prod
+from operator import setitem
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,7 @@ class Call:
         except ValueError:
             shapes = ", ".join(f"{part.name} {part.cells}" for part in parts if part.cells)
             raise InputError(f"These must have the same cells, or be single numbers: {shapes}.") from None
+        self.has_one_cell = prod(self._cells) == 1
         self.on_device = [(part.name, part.array) for part in parts if target_of(part.array)]
         self._are_inputs_on_host = not any(target_of(part.array) for part in given.columns)
 
@@ -104,7 +107,7 @@ class Call:
         if self._are_inputs_on_host:
             table = np.empty(shape)
             for place, rows in self._inputs:
-                table[:, place] = rows[part]
+                session.do(setitem, table[:, place], ..., rows[part])
             return session.bring(INPUTS, table)
         packed = session.scratch(INPUTS, *shape)
         for place, rows in self._inputs:

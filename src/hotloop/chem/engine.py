@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from math import prod
@@ -63,6 +63,10 @@ class Session(ABC):
 
     def share(self, arrays: Sequence[Any]) -> None:  # noqa: B027
         """Announces, before the chunks, the NumPy arrays that `run` gets with each of them."""
+
+    def do(self, action: Callable[..., object], *arguments: Any) -> None:
+        """Whatever the host does with the values of a call goes through here, so that it can be recorded."""
+        action(*arguments)
 
     def new(self, count: int, width: int, dtype: type = np.float64) -> Rows:
         """For results, where the caller's concentrations are."""

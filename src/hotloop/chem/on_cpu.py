@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from operator import setitem
 from typing import Any
 
 import numpy as np
@@ -43,19 +44,22 @@ class _Loaded:
 def _entry(program: LaneProgram) -> ir.Function:
     mode, answer = var("float_mode"), var("answer", BOOL)
     turn = [ir.Intrinsic("interrupted", (), answer), ir.If(answer, [ir.Break()]), *program.turn]
+    loop, slots = [*program.setup, ir.While(TRUE, turn)], program.slots
     body = [
         ir.Declare(WORK, work_of(ir.WORKER, program)[0]),
         ir.Intrinsic("flush_subnormals", (), mode),  # species that decay to nothing would be very slow
-        *widen([*program.setup, ir.While(TRUE, turn)], LANE, program.slots.lanes),
+        *(loop if slots.are_threads else widen(loop, LANE, slots.lanes)),
         ir.Intrinsic("set_float_mode", (mode,)),
     ]
     return ir.outline(program.name, [ir.Parallel(ir.outline("take_cells", body), WORKERS)]).function
 
 
 class CpuEngine(Engine):
-    def __init__(self, threads: int | None) -> None:
+    def __init__(self, threads: int | None, is_scalar: bool = False) -> None:
+        """Scalar code gives the same bits. It is for a lone cell, which idle lanes would crowd out of the cache."""
         machine = this_machine()
-        self.threads, self.lanes = threads, Lanes(max(machine.vector_bytes // F64.size, 4), False, machine.has_fma)
+        count = 1 if is_scalar else max(machine.vector_bytes // F64.size, 4)
+        self.threads, self.lanes = threads, Lanes(count, is_scalar, machine.has_fma)
 
     def compile(self, program: LaneProgram) -> Any:
         entry = _entry(program)
@@ -78,10 +82,10 @@ class CpuEngine(Engine):
         return _Loaded(Kernel(stored["source"], stored["kinds"]), parameters, stored["size"], tables)
 
     def session(self, conc: Any, arrays: Sequence[Any]) -> AbstractContextManager[Session]:
-        return nullcontext(_Session(int(self.threads or usable_cores()), self.lanes.count))
+        return nullcontext(CpuSession(int(self.threads or usable_cores()), self.lanes.count))
 
 
-class _Session(Session):
+class CpuSession(Session):
     def __init__(self, threads: int, lanes: int) -> None:
         self.threads, self.lanes = threads, lanes
 
@@ -100,10 +104,10 @@ class _Session(Session):
         return np.empty((count, width))
 
     def copy(self, target: Rows, source: Rows) -> None:
-        target[...] = source
+        self.do(setitem, target, ..., source)
 
     def run(self, kernel: Any, cells: int, tables: Mapping[Table, Rows], values: Mapping[Expr, Any]) -> None:
-        workers, counters = min(self.threads, -(-cells // self.lanes)), np.zeros(COUNTER_COUNT, np.int64)
+        workers, counters = min(self.threads, -(-cells // self.lanes)), np.empty(COUNTER_COUNT, np.int64)
         known: dict[Expr, Any] = {
             CELLS: cells,
             WORKERS: workers,
@@ -115,5 +119,9 @@ class _Session(Session):
             known[pointer], known[pitch], known[step] = rows, across // F64.size * (len(rows) > 1), along // F64.size
         known |= kernel.tables
         known |= values
-        kernel.kernel.run([known[parameter] for parameter in kernel.parameters])
-        self.failures += int(counters[1])
+        self.do(self._launch, kernel.kernel, [known[parameter] for parameter in kernel.parameters], counters)
+
+    def _launch(self, kernel: Kernel, arguments: list[Any], counters: Rows) -> None:
+        counters.fill(0)
+        kernel.run(arguments)
+        self.failures += counters.item(1)

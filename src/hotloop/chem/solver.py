@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,11 @@ from hotloop.chem.box import Box
 from hotloop.chem.call import Call
 from hotloop.chem.engine import Engine
 from hotloop.chem.forms import Form
-from hotloop.chem.inputs import Inputs, numbers
+from hotloop.chem.inputs import Floats, Inputs, numbers
 from hotloop.chem.mechanism import Mechanism
 from hotloop.chem.methods import METHODS
 from hotloop.chem.on_cpu import CpuEngine
+from hotloop.chem.replay import Arguments, Replay, flattened
 from hotloop.chem.results import IntegrationError, Result
 from hotloop.chem.rosenbrock import Control
 from hotloop.chem.tolerances import tolerances
@@ -27,6 +28,23 @@ from hotloop.targets.choice import check_arrays, check_choice, gpu_for
 DEFAULT_MEMORY = 2_000_000_000
 LONGEST_STEP_BY_CLOCK = 1800.0  # seconds. A longer one could go from night to night, and never see the day between
 _CALENDAR = np.datetime64 | np.timedelta64  # float() would give their nanoseconds
+
+
+class _Integration(NamedTuple):
+    """A call that has been checked, with its kernels."""
+
+    form: Form
+    call: Call
+    engine: Engine
+    found: compiled.Compiled
+    settings: Floats
+    box: Box
+
+    def run(self, progress: Callable[[float], None] | None, engine: Engine | None = None) -> tuple[Result, bool]:
+        """Also gives whether any cell failed."""
+        levels = self.box.final_levels
+        result, failures = self.call.integrate(engine or self.engine, self.found, self.settings, levels, progress)
+        return self.form.restored(result), failures > 0
 
 
 class Solver:
@@ -71,6 +89,7 @@ class Solver:
         self.device, self.memory, self.max_step, self.max_steps = device, memory, max_step, max_steps
         self._tolerances = tolerances(mechanism, atol, rtol)
         self._engines: dict[object, Engine] = {}
+        self._replays: dict[Hashable, Replay] = {}
 
     def integrate(
         self,
@@ -93,9 +112,48 @@ class Solver:
         `rates` are coefficients to hold, in place of the mechanism's own. `progress` is called with the share done.
         Raises `IntegrationError`, which carries the result, if any cell fails.
         """
-        mechanism, form, (start, end) = self.mechanism, Form(self.mechanism, conc), _interval(start, end)
+        start, end = _interval(start, end)
         if not (progress is None or callable(progress)):
             raise InputError(f"progress must be a function, which gets the share done, not {progress!r:.40}.")
+        arguments = {
+            "conc": conc,
+            "inputs": inputs,
+            "rates": rates,
+            "first_step": first_step,
+            "emissions": emissions,
+            "deposition": deposition,
+            "dilution": dilution,
+            "background": background,
+            "constrain": constrain,
+        }
+        may_replay = self.target == "cpu" and type(conc) is np.ndarray and conc.size == len(self.mechanism.species)
+        result = self._replayed(arguments, start, end) if may_replay and progress is None else None
+        if result is None:
+            result, has_failed = self._prepared(start, end, **arguments).run(progress)
+        else:
+            has_failed = result.status.item() != 0
+        if has_failed:
+            raise IntegrationError(result)
+        return result
+
+    def _replayed(self, arguments: Arguments, start: float, end: float) -> Result | None:
+        """None unless the call has plain values for one cell."""
+        if (plain := flattened(arguments)) is None:
+            return None
+        key = plain[0], self.mechanism, self.method, self.max_step, self.max_steps
+        replay = self._replays.pop(key, None)  # another thread makes its own meanwhile
+        if replay is None:
+            if not self._prepared(start, end, **arguments).call.has_one_cell:
+                return None
+            replay = Replay(arguments, lambda own, engine: self._prepared(start, end, **own).run(None, engine)[0])
+        result = replay.run(plain[1], start, end)
+        self._replays[key] = replay
+        return result
+
+    def _prepared(
+        self, start: float, end: float, conc: Any, inputs: Any, rates: Any, first_step: Any, dilution: Any, **terms: Any
+    ) -> _Integration:
+        mechanism, form = self.mechanism, Form(self.mechanism, conc)
         given = Inputs(start, end, form.aligned)
         named = None
         if rates is None:
@@ -105,7 +163,6 @@ class Solver:
         else:
             count = len(mechanism.reactions)
             given.add_array("rates", _checked(form.aligned(rates), "rates", count, "reactions"), slice(0, count))
-        terms = {"emissions": emissions, "deposition": deposition, "background": background, "constrain": constrain}
         box = Box.of(mechanism, given, dilution, **terms)
         first = numbers(0.0 if first_step is None else form.aligned(first_step), "first_step")
         call = Call(self._checked_conc(form), given, first)
@@ -119,10 +176,7 @@ class Solver:
         longest = self.max_step or (LONGEST_STEP_BY_CLOCK if found.follows_clock else math.inf)
         control = Control(list(METHODS).index(self.method), start, end, largest_step=longest, most_steps=self.max_steps)
         settings = np.concatenate([control, self._tolerances])
-        result, failures = call.integrate(engine, found, settings, box.final_levels, progress)
-        if failures:
-            raise IntegrationError(form.restored(result))
-        return form.restored(result)
+        return _Integration(form, call, engine, found, settings, box)
 
     def rates(self, conc: Any, time: float = 0.0, inputs: Mapping[str, Any] | None = None) -> Any:
         """The rate coefficients at a time, with the reactions on the last axis."""
@@ -143,17 +197,17 @@ class Solver:
         return _checked(form.conc, "conc", len(self.mechanism.species), "species")
 
     def _engine_for(self, call: Call) -> tuple[Hashable, Engine]:
-        """With its device, or None for the processor."""
+        """With what tells its kernels apart: the device, or on the processor whether they are scalar."""
         check_arrays(self.target, call.on_device)
-        device = None if self.target == "cpu" else gpu_for(self.target, self.device, call.on_device)
-        if device not in self._engines:
-            if device is None:
-                self._engines[device] = CpuEngine(self.threads)
+        place = call.has_one_cell if self.target == "cpu" else gpu_for(self.target, self.device, call.on_device)
+        if place not in self._engines:
+            if isinstance(place, bool):
+                self._engines[place] = CpuEngine(self.threads, place)
             else:
                 from hotloop.chem.on_gpu import GpuEngine
 
-                self._engines[device] = GpuEngine(device, int(min(self.memory, device.memory)))
-        return device, self._engines[device]
+                self._engines[place] = GpuEngine(place, int(min(self.memory, place.memory)))
+        return place, self._engines[place]
 
 
 def _checked(value: Any, name: str, width: int, what: str) -> Any:
