@@ -11,6 +11,7 @@ import typer
 from hotloop.cli.bioheat import bioheat
 from hotloop.cli.chem import chem
 from hotloop.cli.doctor import doctor
+from hotloop.cli.search import search
 from hotloop.errors import Error, InputError
 
 FAILED, BAD_INPUT = 1, 2
@@ -18,6 +19,7 @@ FAILED, BAD_INPUT = 1, 2
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command(no_args_is_help=True)(bioheat)
 app.add_typer(chem, name="chem")
+app.add_typer(search, name="search")
 app.command()(doctor)
 
 
