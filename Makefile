@@ -21,6 +21,10 @@ bench: .venv-bench/.installed
 bench-chem: .venv-bench/.installed
 	.venv-bench/bin/python -m benchmarks.chem $(ARGS)
 
+.PHONY: bench-search
+bench-search: .venv/.installed
+	.venv/bin/python -m benchmarks.search $(ARGS)
+
 # Installs nothing: it is for a machine that has a GPU and CuPy, and may be offline.
 .PHONY: gpu-check
 gpu-check:

@@ -1,0 +1,1 @@
+"""Tree search beside m-queens, pbb and a C recursion."""
