@@ -12,7 +12,7 @@ from devices import require
 
 from hotloop.chem.runs import grid_run
 from hotloop.chem.runs.blocks import blocks_of
-from hotloop.chem.runs.ranks import share_of_cores
+from hotloop.targets.ranks import share_of_cores
 
 RUN = ["run", "decay.def", *TIGHT, "--cells", "in.nc", "-o", "out.nc"]
 

@@ -5,18 +5,23 @@
     linear(atoms...)             attr is (coefficients, constant): the normal form of index sums
     add sub mul div neg fma      IEEE arithmetic, or wrapping on integers, where div truncates
     rem                          what integer div leaves
-    floordiv mod min max         on indices, as in Python
+    floordiv mod                 on indices, as in Python
+    min max                      on indices and integers
     lt le eq ne                  comparisons
     and or xor not shl shr       on the bits of integers, or on booleans
     select(condition, a, b)      may evaluate both sides
     rarely(condition, call, b)   a select that makes the call only if some lane needs it
     cast bitcast                 to the node's type
-    call(arguments...)           attr names a function of the C maths library, without its type suffix
+    call(arguments...)           attr names a function of the C maths library, without its type suffix; or, on
+                                 unsigned integers, popcount or clz (leading zeros, of a value that is not 0)
     load(pointer, index)         one element, or consecutive ones for a vector
     load_if(condition, pointer, index)  0, and no access, where the condition is false
     offset(pointer, index)       a pointer
     broadcast(a) pack(lanes...)  vectors from scalars
     lane(vector)                 attr is the lane
+    gather(pointer, indices)     a vector, from a vector of integers
+    bits(mask)                   a u32 with one bit for each lane
+    compress(bits, vector)       the lanes with a bit, moved to the front. The rest is unspecified
 
 A domain may add operations of its own, which it lowers before printing. The builders here fold constants, and never
 change a floating-point result.

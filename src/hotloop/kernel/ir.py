@@ -69,6 +69,19 @@ class Break:
 
 
 @dataclass(frozen=True)
+class Scope:
+    """A block that `Leave` can end early. Its label is unique in the function."""
+
+    label: str
+    body: Block
+
+
+@dataclass(frozen=True)
+class Leave:
+    label: str
+
+
+@dataclass(frozen=True)
 class Return:
     pass
 
@@ -100,8 +113,11 @@ class Intrinsic:
     """An operation that the target provides. `result`, if any, is declared here.
 
     claim(counter) -> index    adds one atomically, and gives the value before
+    append(counter, limit) -> index  the same for a u32 that only this thread or block uses; gives at most the limit
+    peek(pointer) -> i64       reads what another thread may be changing
     publish(counter, value)    sets it, after every earlier write of this thread
     await(counter, value)      waits until it has been published as at least the value
+    scatter(bits, pointer, indices, vector)  stores the lanes that have a bit
     prefetch(pointer)          a hint that it will be read soon
     fence()                    completes the stores that bypass the cache
     flush_subnormals() -> index  on this thread, from now on; gives the mode before
@@ -109,6 +125,7 @@ class Intrinsic:
     interrupted() -> bool      whether the caller wants the kernel to stop; any worker may ask
     thread(), block() -> u32   on a device: this thread's number within its block, and the block's
     barrier()                  waits for the block's threads, and shows them what each wrote to shared arrays
+    full_barrier()             the same for all memory
     """
 
     name: str
@@ -117,7 +134,7 @@ class Intrinsic:
 
 
 Statement: TypeAlias = (
-    Declare | Array | Assign | For | While | If | Break | Return | Call | Parallel | Launch | Intrinsic
+    Declare | Array | Assign | For | While | If | Break | Scope | Leave | Return | Call | Parallel | Launch | Intrinsic
 )
 Block: TypeAlias = Sequence[Statement]
 
@@ -162,6 +179,8 @@ def _parts(statement: Statement) -> tuple[Iterable[Expr], tuple[Block, ...], Exp
             return (condition,), (body,), None
         case If(condition, body, otherwise):
             return (condition,), (body, otherwise), None
+        case Scope(_, body):
+            return (), (body,), None
         case Call(_, arguments):
             return arguments, (), None
         case Parallel(call, workers):
@@ -181,11 +200,15 @@ def statements(block: Block) -> Iterator[Statement]:
             yield from statements(inner)
 
 
+def expressions(block: Block) -> list[Expr]:
+    """What the statements evaluate, at any depth."""
+    return [expr for statement in statements(block) for expr in _parts(statement)[0]]
+
+
 def free_variables(block: Block) -> list[Expr]:
     """The variables that a block uses and does not declare, by name."""
-    parts = [_parts(statement) for statement in statements(block)]
-    declared = {variable for _, _, variable in parts}
-    used = variables(*(expr for exprs, _, _ in parts for expr in exprs))
+    declared = {_parts(statement)[2] for statement in statements(block)}
+    used = variables(*expressions(block))
     return sorted((variable for variable in used if variable not in declared), key=repr)
 
 

@@ -34,7 +34,7 @@ def vectorize(statement: Assign, counter: Expr, lanes: int, wide: Sequence[Expr]
 
     The variables in `wide` have a value for each lane.
     """
-    widener = _Widener(statement.targets + statement.values, counter, lanes, wide)
+    widener = Widener(statement.targets + statement.values, counter, lanes, wide)
     for node in walk(*statement.values, into=widener.needs_arguments):
         widener.widen(node)
     targets: list[Expr] = []
@@ -117,7 +117,9 @@ class _BlockWidener:
         return Assign(targets, values)
 
 
-class _Widener:
+class Widener:
+    """Makes vectors of expressions. Each node is widened after its arguments."""
+
     def __init__(self, roots: tuple[Expr, ...], counter: Expr, lanes: int, wide: Sequence[Expr]) -> None:
         self.counter, self.lanes = counter, lanes
         self.varying = varying(roots, [counter, *wide])

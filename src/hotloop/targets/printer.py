@@ -154,6 +154,11 @@ class Printer:
                     lines[-1:] = self.braces("} else", otherwise)
             case ir.Break():
                 lines.append("break;")
+            case ir.Scope(label, body):
+                lines += self.braces("", body)
+                lines[-1] += f" {label}:;"
+            case ir.Leave(label):
+                lines.append(f"goto {label};")
             case ir.Return():
                 lines.append("return;")
             case ir.Call(function, arguments):
@@ -257,7 +262,7 @@ class Printer:
         result = self.type(type)
         name = f"{node.attr if op == 'call' else op}_{type}"
         names = "abcd"[: len(node.args)]
-        if op in _INDEX_FUNCTIONS and type == INDEX:
+        if op in _INDEX_FUNCTIONS and type.lanes == 1:
             body = f"return {_INDEX_FUNCTIONS[op]};"
         elif op == "broadcast":
             body = f"return ({result}){{{', '.join('a' * type.lanes)}}};"
@@ -281,9 +286,14 @@ class Printer:
                 return function
             body = self.lane_by_lane(function, type, names)
         else:
-            raise TypeError(f"{op} on {type} must be lowered before it is printed")
+            name += "".join(f"_{arg.type}".rstrip("*") for arg in node.args if arg.type != type)
+            body = self.across_lanes(node)
         parameters = ", ".join(f"{self.type(arg.type)} {letter}" for arg, letter in zip(node.args, names, strict=True))
         return self.define(name, f"{self.helper_qualifiers} {result} {name}({parameters}) {{ {body} }}")
+
+    def across_lanes(self, node: Expr) -> str:
+        """The body of a function for a vector operation that C's extensions lack. Its parameters are `a` and `b`."""
+        raise TypeError(f"{node.op} on {node.type} must be lowered before it is printed")
 
     def lane_by_lane(self, function: str, type: Type, names: str) -> str:
         """The body of a function that applies a scalar one to its vectors, which have one-letter names."""
@@ -291,6 +301,8 @@ class Printer:
         return f"{self.type(type)} r; for (int i = 0; i < {type.lanes}; i++) r[i] = {function}({each}); return r;"
 
     def math_function(self, name: str, type: Type) -> str:
+        if type.kind != "f":
+            return f"__builtin_{name}{'ll' if type.bits == 64 else ''}"
         return f"__builtin_{name}{'f' if type.bits == 32 else ''}"
 
     def printable(self, node: Expr) -> Expr | None:

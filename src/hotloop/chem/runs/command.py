@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from hotloop.chem.runs.box_run import run_box
 from hotloop.chem.runs.problem import Problem
-from hotloop.chem.runs.ranks import launched
+from hotloop.targets.ranks import launched
 from hotloop.chem.runs.request import Progress, Request
 
 

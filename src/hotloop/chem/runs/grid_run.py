@@ -18,7 +18,7 @@ from hotloop.chem.runs.conditions import Conditions
 from hotloop.chem.runs.grid_input import GridInput
 from hotloop.chem.runs.grid_output import GridOutput, grid_output
 from hotloop.chem.runs.problem import Problem
-from hotloop.chem.runs.ranks import Ranks
+from hotloop.targets.ranks import Ranks
 from hotloop.chem.runs.request import Progress
 from hotloop.errors import Error
 

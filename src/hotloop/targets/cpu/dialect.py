@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from hotloop.kernel import ir
 from hotloop.kernel.expr import Expr
 from hotloop.kernel.types import INDEX, Type
+from hotloop.targets.cpu import vector_operations
 from hotloop.targets.cpu.machine import this_machine
 from hotloop.targets.printer import Printer
 
@@ -17,6 +18,10 @@ _Bool hotloop_interrupted(void);
 idx hotloop_flush_subnormals(void);
 void hotloop_set_float_mode(idx);
 static inline idx hotloop_claim(idx *counter) { return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED); }
+static inline idx hotloop_append(unsigned *count, idx limit) { idx at = (*count)++; return at < limit ? at : limit; }
+#define hotloop_peek(pointer) __atomic_load_n(pointer, __ATOMIC_RELAXED)
+#define hotloop_scatter(bits, pointer, indices, vector) ({ __auto_type at = indices; __auto_type each = vector; \\
+  for (unsigned left = bits; left; left &= left - 1) (pointer)[at[__builtin_ctz(left)]] = each[__builtin_ctz(left)]; })
 static inline void hotloop_publish(idx *counter, idx value) { __atomic_store_n(counter, value, __ATOMIC_RELEASE); }
 static inline void hotloop_await(idx *counter, idx value) {
   if (__atomic_load_n(counter, __ATOMIC_ACQUIRE) < value) hotloop_wait(counter, value);
@@ -96,7 +101,14 @@ class CpuPrinter(Printer):
 
     def lane_by_lane(self, function: str, type: Type, names: str) -> str:
         loop = super().lane_by_lane(function, type, names)
+        if type.kind != "f":
+            return vector_operations.count_bits(self, function, type, loop)
         return multiply_add(type, loop) if function == self.math_function("fma", type) else loop
+
+    def across_lanes(self, node: Expr) -> str:
+        if node.op not in vector_operations.BODIES:
+            return super().across_lanes(node)
+        return vector_operations.BODIES[node.op](self, node)
 
     def load_once(self, type: Type, load: str) -> str:
         return f"KEEP({self.type(type)}, {load})" if _is_register(type) else load

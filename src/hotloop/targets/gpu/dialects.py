@@ -58,6 +58,8 @@ class CudaPrinter(GpuPrinter):
 #define hotloop_thread() threadIdx.x
 #define hotloop_block() blockIdx.x
 #define hotloop_barrier() __syncthreads()
+#define hotloop_full_barrier() __syncthreads()
+#define hotloop_append(counter, limit) min((unsigned)atomicAdd(counter, 1u), (unsigned)(limit))
 #define hotloop_claim(counter) atomicAdd((unsigned long long *)(counter), 1ull)"""
 
     def signature(self, function: ir.Function) -> str:
@@ -80,6 +82,8 @@ class CudaPrinter(GpuPrinter):
         return f"{self.type(type)} r; memcpy(&r, &a, sizeof r); return r;"
 
     def math_function(self, name: str, type: Type) -> str:
+        if type.kind != "f":
+            return f"__{name[:4]}{'ll' if type.bits == 64 else ''}"
         return name + "f" * (type.bits == 32)
 
 
@@ -93,6 +97,8 @@ class OpenClPrinter(GpuPrinter):
 #define hotloop_thread() get_local_id(0)
 #define hotloop_block() get_group_id(0)
 #define hotloop_barrier() barrier(CLK_LOCAL_MEM_FENCE)
+#define hotloop_full_barrier() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#define hotloop_append(counter, limit) min(atomic_inc(counter), (unsigned)(limit))
 #define hotloop_claim(counter) atomic_inc((volatile __global unsigned *)(counter)) /* its low half */"""
 
     def type(self, type: Type) -> str:

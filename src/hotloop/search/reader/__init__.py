@@ -1,0 +1,1 @@
+"""Reads a problem's methods into kernel code for one node."""

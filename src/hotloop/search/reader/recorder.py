@@ -1,0 +1,142 @@
+"""Collects the statements of one reading, and the checks that make narrow integers safe.
+
+A failed check only sets `FAULT`. The engine then drops the work of that turn, and finds the cause in plain Python.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import Any, NamedTuple, TypeAlias
+
+from hotloop.kernel import ir
+from hotloop.kernel.expr import TRUE, Expr, cast, const, var
+from hotloop.kernel.types import BOOL, I32, I64, Type
+
+FAULT = var("fault", BOOL)
+ABANDON = "abandon"  # the scope of a whole visit
+
+Draft: TypeAlias = list[Any]  # statements, checks, and drafts that can still be added to
+
+
+class Width(NamedTuple):
+    """Whatever is stored is checked to be within `bits` and a sign. What is left of a word saves checks on sums."""
+
+    word: Type
+    bits: int
+
+
+WIDTHS = (Width(I32, 27), Width(I64, 52), Width(I64, 62))
+
+
+class TooNarrowError(Exception):
+    """The problem needs the next of `WIDTHS`."""
+
+
+class PathEnded(Exception):
+    """Nothing after this point of the block can run."""
+
+
+@dataclass
+class Hints:
+    """What readings have learnt, by place in the user's code. A reading that learns something is done again."""
+
+    known: dict[Hashable, Any] = field(default_factory=dict)
+    are_new: bool = False
+
+    def learn(self, key: Hashable, value: Any = True) -> None:
+        if key not in self.known or self.known[key] != value:
+            self.known[key], self.are_new = value, True
+
+
+class _Below(NamedTuple):
+    """A check that an unsigned value is below a power of two. Several share one comparison."""
+
+    value: Expr
+    limit: int
+
+
+class Recorder:
+    def __init__(self, width: Width, hints: Hints, site: Callable[[], Hashable]) -> None:
+        """`site` says where in the user's code the reading is."""
+        self.word, self.bits, self.hints, self.site = width.word, width.bits, hints, site
+        self.unsigned = Type("u", self.word.bits)
+        self.draft: Draft = []
+        self.origins: dict[Expr, tuple[Expr, ...]] = {}  # what each variable was worked out from
+        self._clock = count(1)
+
+    def now(self) -> int:
+        return next(self._clock)
+
+    def label(self, name: str) -> str:
+        return f"{re.sub('[^a-z0-9]+', '_', name.lower()).strip('_0123456789') or 'x'}_{self.now()}"
+
+    def variable(self, name: str, type: Type) -> Expr:
+        return var(self.label(name), type)
+
+    def emit(self, *statements: Any) -> None:
+        self.draft += statements
+
+    def declare(self, name: str, value: Expr) -> Expr:
+        variable = self.variable(name, value.type)
+        self.origins[variable] = (value,)
+        self.emit(ir.Declare(variable, value))
+        return variable
+
+    def gap(self) -> Draft:
+        """A place here, for statements that are not known yet."""
+        draft: Draft = []
+        self.draft.append(draft)
+        return draft
+
+    @contextmanager
+    def into(self, draft: Draft) -> Iterator[Draft]:
+        outer, self.draft = self.draft, draft
+        try:
+            yield draft
+        finally:
+            self.draft = outer
+
+    def require(self, condition: Expr) -> None:
+        if condition is not TRUE:
+            self.emit(ir.assign(FAULT, FAULT | ~condition))
+
+    def require_below(self, value: Expr, limit: int) -> None:
+        self.emit(_Below(cast(value, self.unsigned), limit))
+
+    def stop_if_faulty(self) -> None:
+        """After a fault values are arbitrary, so a loop on them might never end."""
+        self.emit(ir.If(FAULT, [ir.Leave(ABANDON)]))
+
+    def finished(self, draft: Draft) -> list[ir.Statement]:
+        block: list[ir.Statement] = []
+        unions: dict[int, Expr] = {}
+
+        def settle() -> None:
+            block.extend(ir.assign(FAULT, FAULT | (bits >= const(limit, bits.type))) for limit, bits in unions.items())
+            unions.clear()
+
+        for item in _flattened(draft):
+            if isinstance(item, _Below):
+                union = self.variable("checked", item.value.type)
+                block.append(ir.Declare(union, unions[item.limit] | item.value if item.limit in unions else item.value))
+                unions[item.limit] = union
+                continue
+            if isinstance(item, ir.If | ir.For | ir.While | ir.Scope | ir.Leave):
+                settle()
+                inner = [part for part in ("body", "otherwise") if hasattr(item, part)]
+                item = replace(item, **{part: self.finished(getattr(item, part)) for part in inner})
+            block.append(item)
+        settle()
+        return block
+
+
+def _flattened(draft: Draft) -> Iterator[Any]:
+    for item in draft:
+        if isinstance(item, list):
+            yield from _flattened(item)
+        else:
+            yield item

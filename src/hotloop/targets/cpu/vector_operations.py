@@ -1,0 +1,91 @@
+"""The vector operations that C's extensions lack: an x86 instruction where there is one, and portable C otherwise.
+
+Each function gives the body of a helper whose parameters are `a` and `b`. Instructions are written as assembly, because
+GCC and Clang name their built-ins differently, and the header that hides this takes longer to read than most kernels.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from hotloop.kernel.expr import Expr
+from hotloop.kernel.types import Type
+from hotloop.targets.printer import Printer
+
+_AVX512 = "defined __AVX512DQ__ && defined __AVX512VL__"
+
+
+def _either(condition: str, quick: str, portable: str) -> str:
+    return f"\n#if {condition}\n  {quick}\n#else\n  {portable}\n#endif\n"
+
+
+def _suffix(type: Type) -> str:
+    return "q" if type.bits == 64 else "d"
+
+
+def _is_register(type: Type) -> bool:
+    return type.bits >= 32 and type.size * type.lanes >= 16
+
+
+def _extreme(printer: Printer, node: Expr) -> str:
+    type, name = node.type, printer.type(node.type)
+    portable = f"{name} m = ({name})(a {'<' if node.op == 'min' else '>'} b); return (a & m) | (b & ~m);"
+    if not _is_register(type):
+        return portable
+    instruction = f"vp{node.op}{'u' if type.kind == 'u' else 's'}{_suffix(type)}"
+    quick = f'{name} r; __asm__("{instruction} %2, %1, %0" : "=v"(r) : "v"(a), "vm"(b)); return r;'
+    return _either(_AVX512 if type.bits == 64 or type.lanes > 8 else "defined __AVX2__", quick, portable)
+
+
+def _bits(printer: Printer, node: Expr) -> str:
+    mask = node.args[0].type
+    weights = ", ".join(str(1 << lane) for lane in range(mask.lanes))
+    lanes = " + ".join(f"a[{lane}]" for lane in range(mask.lanes))
+    portable = f"a &= ({printer.type(mask)}){{{weights}}}; return {lanes};"
+    if not _is_register(mask):
+        return portable
+    if mask.size * mask.lanes == 64:
+        quick = f'unsigned short r; __asm__("vpmov{_suffix(mask)}2m %1, %0" : "=k"(r) : "v"(a)); return r;'
+        return _either(_AVX512, quick, portable)
+    quick = f'unsigned r; __asm__("vmovmskp{"d" if mask.bits == 64 else "s"} %1, %0" : "=r"(r) : "x"(a)); return r;'
+    return _either("defined __AVX__", quick, portable)
+
+
+def _compress(printer: Printer, node: Expr) -> str:
+    type = node.type
+    each = f"for (int i = 0, n = 0; i < {type.lanes}; i++) {{ r[n] = b[i]; n += a >> i & 1; }}"
+    portable = f"{printer.type(type)} r = b; {each} return r;"
+    if type.lanes <= 8:
+        order = printer.type(Type("i", type.bits, type.lanes))
+        rows = ([lane for lane in range(type.lanes) if bits >> lane & 1] or [0] for bits in range(2**type.lanes))
+        table = ", ".join(f"{{{','.join(map(str, row))}}}" for row in rows)
+        name = printer.define(f"set_lanes_{order}", f"static const {order} set_lanes_{order}[] = {{{table}}};")
+        portable = _either("defined __clang__", portable, f"return __builtin_shuffle(b, {name}[a]);")
+    if not _is_register(type):
+        return portable
+    # In place, because AMD's processors wait for the old value of the result anyway.
+    quick = f'__asm__("vpcompress{_suffix(type)} %0, %0%{{%1%}}" : "+v"(b) : "Yk"((unsigned short)a)); return b;'
+    return _either(_AVX512, quick, portable)
+
+
+def _gather(printer: Printer, node: Expr) -> str:
+    """Lane by lane. The instruction is no faster on AMD's processors, or on Intel's with current microcode."""
+    return f"return ({printer.type(node.type)}){{{', '.join(f'a[b[{lane}]]' for lane in range(node.type.lanes))}}};"
+
+
+def count_bits(printer: Printer, function: str, type: Type, loop: str) -> str:
+    """`function` is the scalar built-in, and `loop` applies it to each lane."""
+    if not _is_register(type):
+        return loop
+    name, feature = ("vpopcnt", "VPOPCNTDQ") if "popcount" in function else ("vplzcnt", "CD")
+    quick = f'{printer.type(type)} r; __asm__("{name}{_suffix(type)} %1, %0" : "=v"(r) : "v"(a)); return r;'
+    return _either(f"{_AVX512} && defined __AVX512{feature}__", quick, loop)
+
+
+BODIES: dict[str, Callable[[Printer, Expr], str]] = {
+    "min": _extreme,
+    "max": _extreme,
+    "bits": _bits,
+    "compress": _compress,
+    "gather": _gather,
+}
