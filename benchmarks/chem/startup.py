@@ -17,6 +17,7 @@ from benchmarks.machine import empty_cache
 from benchmarks.verdicts import Verdict
 
 CACHED_SECONDS = 1
+CELL_COUNT = 2  # One alone would have scalar kernels, which compile sooner.
 
 
 def run_startup(limits: list[tuple[Problem, float]], deadline: Deadline) -> Iterator[Verdict]:
@@ -39,14 +40,14 @@ def run_startup(limits: list[tuple[Problem, float]], deadline: Deadline) -> Iter
 def _first_result(problem: Problem) -> tuple[float, int]:
     """When it came, by the clock that processes share, and the number of species."""
     mechanism = problem.load()
-    cell = draw_cells(problem, mechanism, 1) if problem.inputs_at else _invented_cell(mechanism)
-    conc = cell.integrate(make_solver(mechanism)).conc
-    if not np.isfinite(conc).all() or np.array_equal(conc, cell.conc):
+    cells = draw_cells(problem, mechanism, CELL_COUNT) if problem.inputs_at else _invented_cells(mechanism)
+    conc = cells.integrate(make_solver(mechanism)).conc
+    if not np.isfinite(conc).all() or np.array_equal(conc, cells.conc):
         raise ArithmeticError("the concentrations are unchanged or not finite")
     return time.time(), len(mechanism.species)
 
 
-def _invented_cell(mechanism: Any, amount: float = 1e8, frequency: float = 1e-4) -> Cells:
+def _invented_cells(mechanism: Any, amount: float = 1e8, frequency: float = 1e-4) -> Cells:
     """Every species has the same amount, and every reaction the same speed."""
     rates = [frequency * amount ** (1 - len(reaction.reactants)) for reaction in mechanism.reactions]
-    return Cells(np.full((1, len(mechanism.species)), amount), rates=np.array([rates]))
+    return Cells(np.full((1, len(mechanism.species)), amount), rates=np.array([rates])).repeated(CELL_COUNT)

@@ -33,6 +33,13 @@ def interruption(target):
     assert_same_bits(solver.integrate(**brief), before)
 
 
+def lone_cell():
+    solver, conc = Solver(DECAY.mechanism, **ENDLESS), np.array([1.0, 0])
+    before = solver.integrate(conc, 0, 1, {"K": 1})
+    interrupt(solver, conc=conc, start=0, end=1e9, inputs={"K": 0})
+    assert_same_bits(solver.integrate(conc, 0, 1, {"K": 1}), before)
+
+
 def straggler():
     """One endless cell, whichever thread takes it. The others fail at once."""
     solver = Solver(DECAY.mechanism, threads=4, **ENDLESS)

@@ -18,6 +18,10 @@ def test_ctrl_c_stops_a_call_and_leaves_the_solver_usable():
     run_script("interruption", "cpu")
 
 
+def test_ctrl_c_stops_a_lone_cell():
+    run_script("lone_cell")
+
+
 def test_ctrl_c_stops_the_last_cell_on_any_thread():
     run_script("straggler")
 
