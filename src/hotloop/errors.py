@@ -21,6 +21,10 @@ class BoundsError(InputError, IndexError):
     """An index is outside its array."""
 
 
+class ProblemError(InputError):
+    """A search problem's own code failed, or its bound is not one."""
+
+
 class CastingError(InputError, TypeError, OverflowError):
     """A value cannot take the type that it must have. NumPy raises one of the two built-in errors for the same."""
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from hotloop.kernel.expr import ONE, Expr, var, variables
+from hotloop.kernel.expr import ONE, Expr, substitute, var, variables
 from hotloop.kernel.types import INDEX
 
 WORKER = var("worker")  # inside a `Parallel` function, which thread this is, from 0
@@ -114,10 +114,9 @@ class Intrinsic:
 
     claim(counter) -> index    adds one atomically, and gives the value before
     append(counter, limit) -> index  the same for a u32 that only this thread or block uses; gives at most the limit
-    peek(pointer) -> i64       reads what another thread may be changing
     publish(counter, value)    sets it, after every earlier write of this thread
     await(counter, value)      waits until it has been published as at least the value
-    scatter(bits, pointer, indices, vector)  stores the lanes that have a bit
+    scatter(bits, pointer, indices, vector)  stores the lanes that have a bit; the vectors are variables
     prefetch(pointer)          a hint that it will be read soon
     fence()                    completes the stores that bypass the cache
     flush_subnormals() -> index  on this thread, from now on; gives the mode before
@@ -203,6 +202,19 @@ def statements(block: Block) -> Iterator[Statement]:
 def expressions(block: Block) -> list[Expr]:
     """What the statements evaluate, at any depth."""
     return [expr for statement in statements(block) for expr in _parts(statement)[0]]
+
+
+def substituted(block: Block, values: Mapping[Expr, Expr]) -> list[Statement]:
+    def changed(part: object) -> Any:
+        if isinstance(part, Expr):
+            return substitute(part, values)
+        if isinstance(part, list | tuple):
+            return type(part)(map(changed, part))
+        if isinstance(part, Statement):
+            return type(part)(*map(changed, vars(part).values()))
+        return part
+
+    return list(map(changed, block))
 
 
 def free_variables(block: Block) -> list[Expr]:

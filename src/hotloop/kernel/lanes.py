@@ -40,7 +40,8 @@ def vectorize(statement: Assign, counter: Expr, lanes: int, wide: Sequence[Expr]
     targets: list[Expr] = []
     values: list[Expr] = []
     for target, value in zip(statement.targets, statement.values, strict=True):
-        place, vector = widener.memory(target), widener.vector(value)
+        place = widener.memory(target)
+        vector = widener.vector(value, place.type.bits)
         if place.op != "pack":
             targets.append(place)
             values.append(vector)
@@ -105,9 +106,8 @@ class _BlockWidener:
             case ir.Call(function, arguments) if self.lane in function.parameters:
                 if function not in self._calls:
                     parameters = tuple(parameter for parameter in function.parameters if parameter is not self.lane)
-                    self._calls[function] = replace(
-                        function, parameters=parameters, body=self.function_body(function.body)
-                    )
+                    body = self.function_body(function.body)
+                    self._calls[function] = ir.Function(f"{function.name}_in_lanes", parameters, body, function.comment)
                 return ir.Call(self._calls[function], tuple(value for value in arguments if value is not self.lane))
         return statement
 
@@ -120,8 +120,9 @@ class _BlockWidener:
 class Widener:
     """Makes vectors of expressions. Each node is widened after its arguments."""
 
-    def __init__(self, roots: tuple[Expr, ...], counter: Expr, lanes: int, wide: Sequence[Expr]) -> None:
-        self.counter, self.lanes = counter, lanes
+    def __init__(self, roots: tuple[Expr, ...], counter: Expr, lanes: int, wide: Sequence[Expr], mask_bits: int = 32) -> None:
+        """`mask_bits` is for conditions that are kept in variables."""
+        self.counter, self.lanes, self.mask_bits = counter, lanes, mask_bits
         self.varying = varying(roots, [counter, *wide])
         self.vectors: dict[Expr, Expr] = {}
 
@@ -144,7 +145,8 @@ class Widener:
 
     def memory(self, access: Expr) -> Expr:
         if access.op == "var":
-            return var(access.attr, access.type.vector(self.lanes))
+            type = Type("b", self.mask_bits) if access.type.kind == "b" else access.type
+            return var(access.attr, type.vector(self.lanes))
         if self._step(access.args[1]) == 1:
             return Expr("load", access.type.vector(self.lanes), access.args)
         return self._pack(access)

@@ -59,8 +59,7 @@ def under_masks(block: ir.Block, lane: Expr, present: Expr, lanes: int, mask_bit
 
 class _MaskedWidener(Widener):
     def __init__(self, roots: tuple[Expr, ...], masker: _Masker) -> None:
-        super().__init__(roots, masker.lane, masker.lanes, list(masker.wide))
-        self.masker = masker
+        super().__init__(roots, masker.lane, masker.lanes, list(masker.wide), masker.mask.bits)
         for node in walk(*roots):
             if node.type != INDEX and not node.type.is_pointer:
                 self.widen(node)
@@ -88,9 +87,9 @@ class _MaskedWidener(Widener):
         return moving == {self.counter: 1}
 
     def memory(self, access: Expr) -> Expr:
-        type = access.type.vector(self.lanes)
         if access.op == "var":
-            return var(access.attr, self.masker.mask if access.type == BOOL else type)
+            return super().memory(access)
+        type = access.type.vector(self.lanes)
         if self.is_consecutive(access):
             return Expr("load", type, access.args)
         return Expr("gather", type, self.indices(access))
@@ -221,8 +220,10 @@ class _Masker:
             return [self.set(target, select(present, value, target))]
         if self._lengths[owner] > 2 * self.lanes:
             place = load(owner, rewrite(index, self._interleaved) * self.lanes + self.lane)
-            where = _MaskedWidener((place,), self).indices(place)
-            return [ir.Intrinsic("scatter", (self.bits(self.active), *where, self.vector(value)))]
+            pointer, indices = _MaskedWidener((place,), self).indices(place)
+            vectors = [substitute(indices, {self.lane: ZERO}), self.vector(value)]
+            names = [var(f"scattered{next(self._numbers)}", vector.type) for vector in vectors]
+            return [*map(ir.Declare, names, vectors), ir.Intrinsic("scatter", (self.bits(self.active), pointer, *names))]
         kept, element = var(f"kept{next(self._numbers)}", value.type), var(f"element{next(self._numbers)}")
         self.wide.add(kept)
         each = load(owner, element)

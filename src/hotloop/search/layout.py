@@ -130,3 +130,6 @@ class Layout:
         """The words that hold one integer each."""
         whole = [name for name, form in self.forms.items() if form.dtype == np.int64]
         return [self.starts[name] + word for name in whole for word in range(self.forms[name].words)]
+
+    def joined(self, parts: Sequence[Words]) -> Words:
+        return np.concatenate([np.empty((self.size, 0), np.int64), *parts], axis=1)

@@ -10,8 +10,12 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from hotloop.errors import Error, InputError, ToolchainError
 from hotloop.targets.cpu.machine import usable_cores
+
+Table = np.ndarray[Any, np.dtype[np.int64]]
 
 _SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE")
 _NAP = 0.001  # seconds. MPI's own waits spin, and ignore Ctrl-C
@@ -29,19 +33,36 @@ class Ranks:
         return None
 
     @contextmanager
-    def together(self) -> Iterator[None]:
-        """Waits for all the ranks at the end. If any of them raised an error, none goes on."""
+    def together(self, tell_all: bool = False) -> Iterator[None]:
+        """Waits for all the ranks at the end. If any of them raised an error, none goes on.
+
+        The first rank raises it, and the others exit quietly, unless they are told too.
+        """
         yield
 
-    def collect(self, item: Any, take: Callable[[Any], None]) -> None:
+    def share(self, item: Any) -> list[Any]:
+        """Every rank's item."""
+        return [item]
+
+    def share_row(self, row: Table, nap: float) -> Table:
+        """Every rank's row of numbers, in one small collective. It sleeps `nap` seconds at a time meanwhile."""
+        return row[None]
+
+    def send(self, item: Any, rank: int) -> None:
+        raise ValueError("there is no other rank")
+
+    def receive(self, rank: int) -> Any:
+        raise ValueError("there is no other rank")
+
+    def collect(self, item: Any, take: Callable[[Any], None], tell_all: bool = False) -> None:
         """On the first rank, calls `take` with each rank's item, unless that is None."""
         if item is not None:
             take(item)
 
 
 class _MpiRanks(Ranks):
-    def __init__(self, mpi: Any) -> None:
-        self._mpi, self._world = mpi, mpi.COMM_WORLD
+    def __init__(self, mpi: Any, world: Any) -> None:
+        self._world = world
         self.rank, self.size = self._world.rank, self._world.size
         node = self._world.Split_type(mpi.COMM_TYPE_SHARED)
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(usable_cores()))
@@ -52,24 +73,33 @@ class _MpiRanks(Ranks):
         return self._threads
 
     @contextmanager
-    def together(self) -> Iterator[None]:
+    def together(self, tell_all: bool = False) -> Iterator[None]:
         own, report = None, None
         try:
             yield
         except Exception as error:
             own, report = error, _portable(error, self.rank)
-        arrival = self._world.Ibarrier()
-        _wait_until(arrival.Test)
-        if reports := [report for report in self._world.allgather(report) if report]:
+        if reports := [report for report in self.share(report) if report]:
             # Exiting with 0 leaves the job's code to the first rank, and gives a launcher no cause to kill it early.
-            raise SystemExit(0) if self.rank else own or reports[0]
+            raise SystemExit(0) if self.rank and not tell_all else own or reports[0]
 
-    def collect(self, item: Any, take: Callable[[Any], None]) -> None:
-        with self.together():
+    def share(self, item: Any) -> list[Any]:
+        _wait_until(self._world.Ibarrier().Test)
+        return list(self._world.allgather(item))
+
+    def share_row(self, row: Table, nap: float) -> Table:
+        table = np.empty((self.size, len(row)), row.dtype)
+        _wait_until(self._world.Iallgather(row, table).Test, nap)
+        return table
+
+    def send(self, item: Any, rank: int) -> None:
+        _wait_until(self._world.isend(item, rank).Test)
+
+    def collect(self, item: Any, take: Callable[[Any], None], tell_all: bool = False) -> None:
+        with self.together(tell_all):
             if self.rank:
-                _wait_until(self._world.isend(item, 0).Test)
-                return
-            others = map(self._receive, range(1, self.size))  # one at a time, so that memory stays bounded
+                return self.send(item, 0)
+            others = map(self.receive, range(1, self.size))  # one at a time, so that memory stays bounded
             try:
                 super().collect(item, take)
                 for other in others:
@@ -78,16 +108,16 @@ class _MpiRanks(Ranks):
                 for _ in others:  # whose senders would wait for ever
                     pass
 
-    def _receive(self, source: int) -> Any:
-        _wait_until(lambda: self._world.iprobe(source))
-        return self._world.recv(source=source)
+    def receive(self, rank: int) -> Any:
+        _wait_until(lambda: self._world.iprobe(rank))
+        return self._world.recv(source=rank)
 
 
 @contextmanager
-def launched() -> Iterator[Ranks]:
-    """mpi4py is imported only if a launcher has started several processes."""
+def launched(comm: Any = None) -> Iterator[Ranks]:
+    """Those of a communicator, or else all. mpi4py is imported only if a launcher has started several processes."""
     count = next((int(text) for name in _SIZES if (text := os.environ.get(name, "")).isdecimal()), None)
-    if count == 1 or (count is None and "PMIX_RANK" not in os.environ):
+    if comm.size == 1 if comm is not None else count == 1 or (count is None and "PMIX_RANK" not in os.environ):
         yield Ranks()
         return
     try:
@@ -98,13 +128,15 @@ def launched() -> Iterator[Ranks]:
         ) from error
     if count not in (None, MPI.COMM_WORLD.size):
         raise ToolchainError("mpi4py uses another MPI library than this mpiexec. Start the job with that library's.")
-    ranks = _MpiRanks(MPI)
+    world = (MPI.COMM_WORLD if comm is None else comm).Dup()  # apart from the caller's own messages
+    ranks = _MpiRanks(MPI, world)
     try:
         yield ranks
     except KeyboardInterrupt:
         time.sleep(_TIME_TO_TIDY if ranks.rank else 0)
         run.set_abort_status(_INTERRUPTED)  # the others may not have had the signal
         raise
+    world.Free()
 
 
 def share_of_cores(own: Collection[int], of_node: Sequence[Collection[int]]) -> int:
@@ -113,9 +145,11 @@ def share_of_cores(own: Collection[int], of_node: Sequence[Collection[int]]) -> 
     return max(1, int(sum(1 / users[core] for core in own) + 1e-9))
 
 
-def _wait_until(is_done: Callable[[], Any]) -> None:
+def _wait_until(is_done: Callable[[], Any], nap: float = _NAP) -> None:
+    """Quick replies are common, so the first naps are short."""
+    pause = _NAP / 16
     while not is_done():
-        time.sleep(_NAP)
+        time.sleep(pause := min(2 * pause, nap))
 
 
 def _portable(error: Exception, rank: int) -> Exception:

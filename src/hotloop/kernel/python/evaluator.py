@@ -94,20 +94,24 @@ class Evaluator(ABC):
                 if name in _WRITING_METHODS:
                     self._check_change(owner)
                 result = function(*arguments, **keywords)
-                return self._made(result) if name == "copy" else result
+                return self.made(result) if name == "copy" else result
             return self.call_library(function, arguments, keywords)
         if len(self.frames) >= _DEEPEST_CALL:
             raise UnsupportedError(f"Calls nest more than {_DEEPEST_CALL} deep. Write the recursion as a loop.")
-        frame = function.frame(arguments, keywords)
+        return self.enter(function.frame(arguments, keywords))
+
+    def enter(self, frame: Frame) -> Any:
+        """Gives the result of a call whose arguments are bound."""
+        try:
+            self.run_body(frame)
+        except Jump as jump:
+            return jump.value
+
+    def run_body(self, frame: Frame) -> None:
         place = self.place
         self.frames.append(frame)
         try:
-            if isinstance(function.node, ast.Lambda):
-                self.run([ast.copy_location(ast.Return(function.node.body), function.node)], frame)
-            else:
-                self.run(function.node.body, frame)
-        except Jump as jump:
-            return jump.value
+            self.run(frame.body, frame)
         finally:
             self.frames.pop()
             self.place = place
@@ -117,12 +121,15 @@ class Evaluator(ABC):
             self.place = (frame.filename, node.lineno)
             try:
                 self._count_step()
-                self._statement(node, frame)
+                self.statement(node, frame)
             except Jump:
                 raise
             except Exception as error:
-                locate(error, frame.filename, node.lineno)
+                self.locate(error, frame.filename, node.lineno)
                 raise
+
+    def locate(self, error: Exception, filename: str, line: int) -> None:
+        locate(error, filename, line)
 
     def _count_step(self) -> None:
         self._steps += 1
@@ -149,20 +156,20 @@ class Evaluator(ABC):
                     raise
         self.run(node.orelse, frame)
 
-    def _statement(self, node: ast.stmt, frame: Frame) -> None:
+    def statement(self, node: ast.stmt, frame: Frame) -> None:
         match node:
             case ast.Assign(targets=targets, value=value):
                 is_unpacked = all(isinstance(target, ast.Tuple | ast.List) for target in targets)
-                result = self._consumed(value, frame) if is_unpacked else self.evaluate(value, frame)
+                result = self.consumed(value, frame) if is_unpacked else self.evaluate(value, frame)
                 for target in targets:
                     self.bind(target, result, frame)
             case ast.AnnAssign(target=target, value=ast.expr() as value):
                 self.bind(target, self.evaluate(value, frame), frame)
             case ast.AugAssign(target=ast.Name(id=name)):
-                frame.variables[name] = self._updated(frame.lookup(name), node, frame)
+                frame.variables[name] = self.updated(frame.lookup(name), node, frame)
             case ast.AugAssign(target=ast.Subscript() as target):
                 container, key = self.evaluate(target.value, frame), self.evaluate(target.slice, frame)
-                self._store(container, key, self._updated(container[key], node, frame))
+                self.set_item(container, key, self.updated(self.item(container, key), node, frame))
             case ast.Expr(value=value):
                 self.evaluate(value, frame)
             case ast.If():
@@ -189,7 +196,7 @@ class Evaluator(ABC):
                 frame.variables |= {alias.asname or alias.name: importlib.import_module(alias.name) for alias in names}
             case ast.ImportFrom(module=str() as module, names=names, level=0) if module in _IMPORTABLE:
                 for alias in names:
-                    found = self._attribute(importlib.import_module(module), alias.name)
+                    found = self.attribute(importlib.import_module(module), alias.name)
                     frame.variables[alias.asname or alias.name] = found
             case ast.With(items=[ast.withitem(context_expr=ast.Call() as manager, optional_vars=None)]) if (
                 self.evaluate(manager.func, frame) is np.errstate
@@ -206,7 +213,7 @@ class Evaluator(ABC):
             case _:
                 raise refuse_syntax(node)
 
-    def _updated(self, current: Any, node: ast.AugAssign, frame: Frame) -> Any:
+    def updated(self, current: Any, node: ast.AugAssign, frame: Frame) -> Any:
         if isinstance(current, list | dict):
             self._check_change(current)
         return binary_operator(node.op, "i")(current, self.evaluate(node.value, frame))
@@ -217,7 +224,7 @@ class Evaluator(ABC):
                 self.named(value, name)
                 frame.variables[name] = value
             case ast.Subscript():
-                self._store(self.evaluate(target.value, frame), self.evaluate(target.slice, frame), value)
+                self.set_item(self.evaluate(target.value, frame), self.evaluate(target.slice, frame), value)
             case ast.Starred(value=inner):
                 self.bind(inner, value, frame)
             case ast.Tuple(elts=targets) | ast.List(elts=targets):
@@ -225,7 +232,7 @@ class Evaluator(ABC):
                 for place, inner in enumerate(targets):
                     if isinstance(inner, ast.Starred) and len(items) >= len(targets) - 1:
                         end = place + len(items) - len(targets) + 1
-                        items[place:end] = [self._made(items[place:end])]
+                        items[place:end] = [self.made(items[place:end])]
                 if len(items) != len(targets):
                     raise ValueError(f"expected {len(targets)} values to unpack, got {len(items)}")
                 for inner, item in zip(targets, items, strict=True):
@@ -233,7 +240,11 @@ class Evaluator(ABC):
             case _:
                 raise UnsupportedError("Attributes cannot be assigned. Write into the array (`x.a[...] = b`) instead.")
 
-    def _store(self, container: Any, key: Any, value: Any) -> None:
+    def item(self, container: Any, key: Any) -> Any:
+        is_copy = isinstance(container, list) and isinstance(key, slice)
+        return self.made(container[key]) if is_copy else container[key]
+
+    def set_item(self, container: Any, key: Any, value: Any) -> None:
         if isinstance(container, list | dict):
             if isinstance(container, list) and not isinstance(key, slice) and container[key] is value:
                 return  # the end of an in-place operator on an item
@@ -242,7 +253,7 @@ class Evaluator(ABC):
             self._check_change(container)
         container[key] = value
 
-    def _made(self, container: Any) -> Any:
+    def made(self, container: Any) -> Any:
         self._made_in.setdefault(id(container), (container, self.recording))
         return container
 
@@ -266,7 +277,7 @@ class Evaluator(ABC):
                 result = self.evaluate(node, frame)
                 for link in reversed(chain):
                     result = binary_operator(link.op)(result, self.evaluate(link.right, frame))
-                return self._made(result) if isinstance(result, list) else result
+                return self.made(result) if isinstance(result, list) else result
             case ast.UnaryOp(op=ast.Not()):
                 return self.choose(self.evaluate(node.operand, frame), lambda: False, lambda: True)
             case ast.UnaryOp():
@@ -278,38 +289,36 @@ class Evaluator(ABC):
                 options = [lambda: self.evaluate(ast.BoolOp(op, rest), frame), lambda: left]
                 return self.choose(left, *(options if isinstance(op, ast.And) else reversed(options)))
             case ast.Compare():
-                return self._compare(self.evaluate(node.left, frame), node.ops, node.comparators, frame)
+                return self.compare(self.evaluate(node.left, frame), node.ops, node.comparators, frame)
             case ast.IfExp(test=test, body=body, orelse=orelse):
                 return self.choose(
                     self.evaluate(test, frame), lambda: self.evaluate(body, frame), lambda: self.evaluate(orelse, frame)
                 )
             case ast.Subscript():
-                container, key = self.evaluate(node.value, frame), self.evaluate(node.slice, frame)
-                is_copy = isinstance(container, list) and isinstance(key, slice)
-                return self._made(container[key]) if is_copy else container[key]
+                return self.item(self.evaluate(node.value, frame), self.evaluate(node.slice, frame))
             case ast.Slice():
                 parts = (node.lower, node.upper, node.step)
                 return slice(*(None if part is None else self.evaluate(part, frame) for part in parts))
             case ast.Attribute():
-                return self._attribute(self.evaluate(node.value, frame), node.attr)
+                return self.attribute(self.evaluate(node.value, frame), node.attr)
             case ast.Call():
                 function = self.evaluate(node.func, frame)
                 arguments = self._items(node.args, frame, are_consumed=not isinstance(function, Helper | Closure))
                 keys = [None if keyword.arg is None else ast.Constant(keyword.arg) for keyword in node.keywords]
                 result = self.call(function, arguments, self._mapping(keys, [k.value for k in node.keywords], frame))
-                return self._made(result) if function is list or function is dict else result
+                return self.made(result) if function is list or function is dict else result
             case ast.Tuple():
                 return tuple(self._items(node.elts, frame))
             case ast.List():
-                return self._made(self._items(node.elts, frame))
+                return self.made(self._items(node.elts, frame))
             case ast.Dict():
-                return self._made(self._mapping(node.keys, node.values, frame))
+                return self.made(self._mapping(node.keys, node.values, frame))
             case ast.Set():
                 return frozenset(self._items(node.elts, frame))
             case ast.ListComp():
-                return self._consumed(node, frame)
+                return self.consumed(node, frame)
             case ast.DictComp(key=key, value=value):
-                return self._made({self.evaluate(key, s): self.evaluate(value, s) for s in self._scopes(node, frame)})
+                return self.made({self.evaluate(key, s): self.evaluate(value, s) for s in self._scopes(node, frame)})
             case ast.Lambda():
                 return self._define(node, frame)
             case ast.JoinedStr():
@@ -320,13 +329,13 @@ class Evaluator(ABC):
                 return format(shown, "" if style is None else self.evaluate(style, frame))
         raise refuse_syntax(node)
 
-    def _consumed(self, node: ast.expr, frame: Frame) -> Any:
+    def consumed(self, node: ast.expr, frame: Frame) -> Any:
         """A value that is used up at once, so that a list can stand for a generator."""
         if isinstance(node, ast.ListComp | ast.GeneratorExp):
-            return self._made([self.evaluate(node.elt, scope) for scope in self._scopes(node, frame)])
+            return self.made([self.evaluate(node.elt, scope) for scope in self._scopes(node, frame)])
         return self.evaluate(node, frame)
 
-    def _compare(self, left: Any, ops: Sequence[ast.cmpop], others: Sequence[ast.expr], frame: Frame) -> Any:
+    def compare(self, left: Any, ops: Sequence[ast.cmpop], others: Sequence[ast.expr], frame: Frame) -> Any:
         right = self.evaluate(others[0], frame)
         if isinstance(ops[0], ast.Is | ast.IsNot):
             result = self._is_same(left, right) == isinstance(ops[0], ast.Is)
@@ -334,7 +343,7 @@ class Evaluator(ABC):
             result = COMPARE[type(ops[0])](left, right)
         if len(ops) == 1:
             return result
-        return self.choose(result, lambda: self._compare(right, ops[1:], others[1:], frame), lambda: result)
+        return self.choose(result, lambda: self.compare(right, ops[1:], others[1:], frame), lambda: result)
 
     def _is_same(self, left: Any, right: Any) -> bool:
         for one, other in ((left, right), (right, left)):
@@ -342,7 +351,7 @@ class Evaluator(ABC):
                 raise UnsupportedError("Arrays and numbers cannot be compared with `is`. Use `==`, or pass a flag.")
         return self.outside.is_same(left, right)
 
-    def _attribute(self, owner: Any, name: str) -> Any:
+    def attribute(self, owner: Any, name: str) -> Any:
         if isinstance(owner, Recorded):
             if name not in owner.ATTRIBUTES:
                 raise refuse_name(f"`.{name}`", name)
@@ -354,9 +363,9 @@ class Evaluator(ABC):
         items: list[Any] = []
         for node in nodes:
             if isinstance(node, ast.Starred):
-                items += self._consumed(node.value, frame)
+                items += self.consumed(node.value, frame)
             else:
-                items.append(self._consumed(node, frame) if are_consumed else self.evaluate(node, frame))
+                items.append(self.consumed(node, frame) if are_consumed else self.evaluate(node, frame))
         return items
 
     def _mapping(self, keys: Sequence[ast.expr | None], values: Sequence[ast.expr], frame: Frame) -> dict[Any, Any]:

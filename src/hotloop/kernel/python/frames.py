@@ -30,6 +30,12 @@ class Frame:
             raise UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")
         return self.outer(name)
 
+    @property
+    def body(self) -> list[ast.stmt]:
+        if isinstance(self.function, ast.Lambda):
+            return [ast.copy_location(ast.Return(self.function.body), self.function)]
+        return self.function.body
+
     @cached_property
     def live_at_loops(self) -> dict[ast.For, set[str]]:
         assert isinstance(self.function, ast.FunctionDef)

@@ -117,7 +117,7 @@ class Outside:
 
     def adopt(self, source: Source, name: str) -> Any:
         if source not in self._adopted:
-            self._adopted[source] = self._convert(source, name)
+            self._adopted[source] = self.convert(source, name)
         return self._adopted[source]
 
     def source_of(self, value: Any) -> Source | None:
@@ -193,7 +193,7 @@ class Outside:
 
         return Closure(syntax_of(function), code.co_filename, outer, default)
 
-    def _convert(self, source: Source, name: str) -> Any:
+    def convert(self, source: Source, name: str) -> Any:
         host, value = self.host, source.sample
         is_partial = type(value) is functools.partial
         if isinstance(value, ModuleType) and not is_library(value):

@@ -35,6 +35,7 @@ class Array(Recorded):
         self.same_as: Storage | None = None  # that has just its content
         self.site: Hashable = None  # that made it, if it has no storage
         self.is_list = False
+        self.born = recorder.now()
 
     @classmethod
     def on(cls, storage: Storage, dtype: Any = None) -> Array:
@@ -67,12 +68,9 @@ class Array(Recorded):
     def __bool__(self) -> bool:
         raise UnsupportedError("An array is neither true nor false. Use any(), all() or len().")
 
-    def __contains__(self, item: Any) -> bool:
-        raise UnsupportedError("Write `x in a` as `(a == x).any()`.")
-
     def _view(self, shape: Sequence[Value], inner: Callable[[Indices], Indices]) -> Array:
         view = Array(self.recorder, shape, self.dtype, lambda indices: self.get(inner(indices)))
-        view.storage, view.site, view.is_list = self.storage, self.site, self.is_list
+        view.storage, view.site, view.is_list, view.born = self.storage, self.site, self.is_list, self.born
         view.to_storage = lambda indices: self.to_storage(inner(indices))
         return view
 

@@ -58,13 +58,10 @@ class _Arrival:
 
 def _detach(array: Array, since: int) -> None:
     """A copy is to stand for the array, which is right only as long as neither changes."""
-    if array.storage is None:
-        if array.recorder.hints.known.get(("is written", array.site)):
+    if array.storage is not None:
+        if array.storage.written > since:
             raise UnsupportedError(_SHARED)
-    elif array.storage.written > since:
-        raise UnsupportedError(_SHARED)
-    elif not array.storage.refusal:
-        array.storage.refusal = _SHARED
+        array.storage.refusal = array.storage.refusal or _SHARED
 
 
 def _common_form(name: str, arrays: Sequence[Any]) -> Form:
@@ -96,7 +93,7 @@ class Join:
         self.recorder, self.frames, self.label = recorder, list(frames), recorder.label(name)
         self.before, self.start, self.entry = recorder.gap(), recorder.now(), self.state()
         self.arrivals: list[_Arrival] = []
-        self.is_jumped_to = False
+        self.jumps = 0
         self._arrays: dict[tuple[int, ...], Array] = {}
 
     def state(self) -> State:
@@ -112,7 +109,7 @@ class Join:
 
     def jump(self, value: Any = None) -> PathEnded:
         self.arrive(value)
-        self.is_jumped_to = True
+        self.jumps += 1
         self.recorder.emit(ir.Leave(self.label))
         return PathEnded()
 
@@ -155,7 +152,7 @@ class Join:
             return numbers.hull(recorder, variable, options)
         is_one = all(option is first for option in options)
         if isinstance(first, Array):
-            if is_one and first.storage and first.storage is first.same_as and first.storage.born < self.start:
+            if is_one and first.storage and first.storage is first.same_as and first.born < self.start:
                 return first
             if (key := tuple(map(id, options))) not in self._arrays:
                 self._arrays[key] = self._array(name, arrivals, options)
@@ -169,16 +166,15 @@ class Join:
     def _array(self, name: str, arrivals: Sequence[_Arrival], options: list[Array]) -> Array:
         with self.recorder.into(self.before):
             storage = Storage.new(self.recorder, name, _common_form(name, options))
-        storage.born = self.start
         for arrival, option in zip(arrivals, options, strict=True):
-            if option.storage and (option.storage.born < self.start or option.storage.refusal):
-                storage.refusal = option.storage.refusal or _SHARED
+            if option.born < self.start or (option.storage and option.storage.refusal):
+                storage.refusal = (option.storage and option.storage.refusal) or _SHARED
             _detach(option, arrival.time)
             with self.recorder.into(arrival.gap):
                 option.copy_to(storage)
         storage.written = arrivals[-1].time
         merged = Array.on(storage)
-        merged.is_list = options[0].is_list
+        merged.is_list, merged.born = options[0].is_list, self.start
         return merged
 
 
@@ -276,8 +272,8 @@ class Carried:
         if hints.are_new:
             return
         assert cell.storage
-        if last.storage and last.storage.born < self.gaps.start:
-            _detach(last, 0 if last.storage.refusal else self.gaps.start)
+        if last.born < self.gaps.start and not (last.storage and last.storage.refusal):
+            _detach(last, self.gaps.start)
         # Through a copy that is made before any name is set, since the new array may be read from the old ones.
         with self.recorder.into([]) as first:
             last = last.in_storage(form.dtype)

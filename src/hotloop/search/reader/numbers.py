@@ -271,6 +271,8 @@ def apply(op: str, a: Value, b: Value) -> Value:
     if kind == Kind.BOOLEAN and op in ("and", "or", "xor"):
         return Number(recorder, e.binary(op, expr_of(recorder, a, BOOL), expr_of(recorder, b, BOOL)))
     if op in _ON_REALS and (kind == Kind.REAL or op == "truediv"):
+        if op in ("truediv", "floordiv", "mod"):
+            recorder.require(expr_of(recorder, apply("ne", b, 0), BOOL))
         return real_function(_ON_REALS[op], a, b)
     return _ON_INTEGERS[op](recorder, op, *(_integer(recorder, x, "This operator") for x in (a, b)))
 
@@ -312,6 +314,11 @@ def either(condition: Value, a: Value, b: Value) -> Value:
         return a if condition else b
     recorder = condition.recorder
     type = type_of(recorder, max(kind_of(a), kind_of(b)))
+    if type == BOOL:
+        test, yes, no = condition.expr, expr_of(recorder, a, BOOL), expr_of(recorder, b, BOOL)
+        if yes in (test, e.TRUE):
+            return Number(recorder, test | no)
+        return Number(recorder, test & yes if no in (test, e.FALSE) else test & yes | ~test & no)
     return hull(recorder, select(condition.expr, expr_of(recorder, a, type), expr_of(recorder, b, type)), [a, b])
 
 

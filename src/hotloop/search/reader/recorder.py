@@ -119,7 +119,7 @@ class Recorder:
             block.extend(ir.assign(FAULT, FAULT | (bits >= const(limit, bits.type))) for limit, bits in unions.items())
             unions.clear()
 
-        for item in _flattened(draft):
+        for item in flattened(draft):
             if isinstance(item, _Below):
                 union = self.variable("checked", item.value.type)
                 block.append(ir.Declare(union, unions[item.limit] | item.value if item.limit in unions else item.value))
@@ -134,9 +134,9 @@ class Recorder:
         return block
 
 
-def _flattened(draft: Draft) -> Iterator[Any]:
+def flattened(draft: Draft) -> Iterator[Any]:
     for item in draft:
         if isinstance(item, list):
-            yield from _flattened(item)
+            yield from flattened(item)
         else:
             yield item

@@ -57,7 +57,7 @@ class Storage:
         self.recorder, self.pointer, self.form, self.kind, self.item_bits = recorder, pointer, form, kind, item_bits
         self.refusal = ""
         self.is_constant = False
-        self.born = self.written = recorder.now()
+        self.written = recorder.now()
 
     @classmethod
     def new(cls, recorder: Recorder, name: str, form: Form) -> Storage:

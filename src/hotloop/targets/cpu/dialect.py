@@ -19,9 +19,8 @@ idx hotloop_flush_subnormals(void);
 void hotloop_set_float_mode(idx);
 static inline idx hotloop_claim(idx *counter) { return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED); }
 static inline idx hotloop_append(unsigned *count, idx limit) { idx at = (*count)++; return at < limit ? at : limit; }
-#define hotloop_peek(pointer) __atomic_load_n(pointer, __ATOMIC_RELAXED)
-#define hotloop_scatter(bits, pointer, indices, vector) ({ __auto_type at = indices; __auto_type each = vector; \\
-  for (unsigned left = bits; left; left &= left - 1) (pointer)[at[__builtin_ctz(left)]] = each[__builtin_ctz(left)]; })
+#define hotloop_scatter(bits, pointer, indices, vector) for (unsigned rest = bits; rest; rest &= rest - 1) \\
+  (pointer)[indices[__builtin_ctz(rest)]] = vector[__builtin_ctz(rest)]
 static inline void hotloop_publish(idx *counter, idx value) { __atomic_store_n(counter, value, __ATOMIC_RELEASE); }
 static inline void hotloop_await(idx *counter, idx value) {
   if (__atomic_load_n(counter, __ATOMIC_ACQUIRE) < value) hotloop_wait(counter, value);

@@ -1,0 +1,75 @@
+"""The rounds in which ranks trade work, while their workers search on.
+
+In a round all ranks share one row of numbers, and so all work out the same trades, which end within the round. Between
+rounds no node is in flight: the search is over when every rank is idle in one of them, and a checkpoint is consistent.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from enum import IntFlag, auto
+
+import numpy as np
+
+from hotloop.search.layout import Words
+from hotloop.search.tally import Tally
+from hotloop.search.team import Team
+from hotloop.targets.ranks import Ranks
+
+_SHORTEST_WAIT, _LONGEST_WAIT = 0.0005, 0.05  # seconds between rounds
+_QUIET_PART = 0.1  # of the time since a rank was last idle. Rounds are frequent while there is trade
+_TIME_TO_SPARE = 0.2  # seconds
+
+
+class Call(IntFlag):
+    """What a rank asks of all."""
+
+    NOTHING = 0
+    STOP = auto()
+    FAIL = auto()
+    SAVE = auto()
+    REPORT = auto()
+    FINISH = auto()  # given when all are idle
+
+
+class Exchange:
+    def __init__(self, ranks: Ranks) -> None:
+        self.ranks = ranks
+        self.traffic: Counter[str] = Counter()  # from this rank
+        self.found = 0  # solutions listed, on all ranks
+        self._last_hunger = 0.0
+
+    def interval(self, now: float) -> float:
+        return min(max((now - self._last_hunger) * _QUIET_PART, _SHORTEST_WAIT), _LONGEST_WAIT)
+
+    def round(self, team: Team, is_idle: bool, call: Call, now: float) -> tuple[Call, Words | None]:
+        """What any rank has asked, and the nodes that this one has been given."""
+        ranks, tally = self.ranks, team.tally
+        row = np.array([call, is_idle, team.size, tally.listed, *_encoded(tally)], np.int64)
+        table = ranks.share_row(row, self.interval(now) / 8)
+        calls, idle, sizes, listed, has_best, best = table.T
+        self.traffic["rounds"] += ranks.rank == 0
+        self.found = int(listed.sum())
+        if has_best.any():
+            tally.rival = (best.view(np.float64) if tally.is_real else best)[has_best > 0].min().item()
+        call = Call(int(np.bitwise_or.reduce(calls))) | (Call.FINISH if idle.all() else Call.NOTHING)
+        if call & (Call.FINISH | Call.STOP | Call.FAIL) or not idle.any():
+            return call, None
+        self._last_hunger = now
+        donors = [donor for donor in np.argsort(-sizes, kind="stable").tolist() if sizes[donor] > 1 and not idle[donor]]
+        for taker, donor in zip(np.flatnonzero(idle).tolist(), donors, strict=False):
+            if ranks.rank == donor:
+                nodes = team.spare(_TIME_TO_SPARE)
+                ranks.send(nodes, taker)
+                self.traffic.update(messages=1, bytes=0 if nodes is None else nodes.nbytes)
+            elif ranks.rank == taker:
+                return call, ranks.receive(donor)
+        return call, None
+
+
+def _encoded(tally: Tally) -> tuple[int, int]:
+    best = tally.best
+    if best == math.inf:
+        return 0, 0
+    return 1, np.float64(best).view(np.int64).item() if tally.is_real else int(best)

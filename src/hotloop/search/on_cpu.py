@@ -1,0 +1,164 @@
+"""A worker on one core."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hotloop.kernel import ir
+from hotloop.kernel.expr import Expr, equal, var
+from hotloop.search import kernels, plain
+from hotloop.search.kernels import MARGIN, End, Lanes, State
+from hotloop.search.layout import Words
+from hotloop.search.program import Program
+from hotloop.search.protocol import Goal
+from hotloop.search.reader.visit import COUNTS
+from hotloop.search.worker import MOST_BYTES, Harvest, TooDeepError, Worker
+from hotloop.targets.cpu.compiler import Kernel
+from hotloop.targets.cpu.machine import this_machine
+
+_LARGEST_BATCH = 256
+_BATCH_BYTES = 8 << 10  # so that a turn works in the first-level cache
+_ROOMY_BYTES = 64 << 20  # past this a stack takes one node a turn, which needs the least memory
+_SEARCH, _SEARCH_SINGLY, _MEASURE = range(3)
+
+
+def _compile(program: Program) -> tuple[Kernel, list[Expr]]:
+    visit, lanes = program.visit, Lanes(this_machine().vector_bytes, program.visit.width.word.size)
+    jobs = {
+        "search": kernels.search(visit, program.goal, lanes),
+        "search_singly": kernels.search(visit, program.goal, replace(lanes, are_used=False)),
+        **({"measure": kernels.measure(visit, lanes)} if program.goal.optimises else {}),
+    }
+    calls = [ir.outline(name, [ir.Array(COUNTS, 3), *block]) for name, block in jobs.items()]
+    entry = ir.outline("entry", [ir.If(equal(var("job"), job), [call]) for job, call in enumerate(calls)]).function
+    return Kernel.of(entry, entry.parameters), list(entry.parameters)
+
+
+def _columns(rows: int, count: int, dtype: Any) -> np.ndarray[Any, Any]:
+    """With margins. Rows an odd number of cache lines long spread over the cache."""
+    return np.empty((rows, (-(-count // MARGIN) + 2 | 1) * MARGIN), dtype)
+
+
+class Stack:
+    """A crew's buffers, and the kernels that work on them."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.size = program, 0
+        self._kernel, parameters = program.compiled("cpu", lambda: _compile(program))
+        self._places = {parameter.attr: place for place, parameter in enumerate(parameters)}
+        self._arguments: list[Any] = [program.data.get(parameter) for parameter in parameters]
+        self._buffers: dict[str, np.ndarray[Any, Any]] = {}
+        self._state = np.zeros(len(State), np.int64)
+        self._set(state=self._state)
+        self._batch_room = 0
+        self._allocate("stack", 256)
+        self._allocate("children", 256)
+
+    def _set(self, **values: Any) -> None:
+        for name, value in values.items():
+            if name in self._places:
+                self._arguments[self._places[name]] = value
+
+    def _allocate(self, name: str, count: int) -> None:
+        program = self.program
+        if (count * program.layout.size * program.dtype.itemsize) > MOST_BYTES:
+            raise TooDeepError(self.size)
+        whole = _columns(program.layout.size, count, program.dtype)
+        buffer = self._buffers[name] = whole[:, MARGIN:-MARGIN]
+        self._set(**{name: buffer, f"{name}_stride": whole.shape[1]})
+        if name == "children":
+            self._set(child_room=buffer.shape[1])
+
+    def _allow(self, batch: int) -> None:
+        if batch > self._batch_room:
+            self._batch_room = room = max(2 * batch, 64)
+            self._values, self._guides = np.empty(room + MARGIN, self.program.visit.value.dtype), np.empty(room + MARGIN)
+            self._set(values=self._values, guides=self._guides, solution_room=room)
+            self._allocate("solutions", 0 if self.program.goal == Goal.COUNT else room)
+
+    @property
+    def nodes(self) -> np.ndarray[Any, Any]:
+        """A view, in the kernel's words."""
+        stack = self._buffers["stack"]
+        return stack[:, stack.shape[1] - self.size :]
+
+    def hold(self, nodes: np.ndarray[Any, Any], room: int = 0) -> None:
+        if (needed := max(nodes.shape[1], room)) > self._buffers["stack"].shape[1]:
+            self._allocate("stack", needed)
+        self.size = nodes.shape[1]
+        self.nodes[...] = nodes
+
+    def run(self, cutoff: float, turns: int, batch: int, singly: bool = False) -> Harvest:
+        """At least one turn, unless there is a fault."""
+        self._allow(batch)
+        self._set(job=_SEARCH_SINGLY if singly else _SEARCH, effort=turns, batch=batch, cutoff=self.program.cutoff(cutoff))
+        self._state[State.SIZE] = self.size
+        self._kernel.run(self._arguments)
+        self.size, _, nodes, solved, best, low, high, end, value = self._state.tolist()
+        harvest = Harvest(nodes, low + (high << 31))
+        if solved:
+            kept = slice(best, best + 1) if self.program.goal.optimises else slice(solved)
+            harvest.solutions.append(self._buffers["solutions"][:, kept].astype(np.int64))
+            harvest.value = self.program.value_in(value)
+        if end == End.FAULT:
+            harvest.suspects = self.nodes[:, :batch].astype(np.int64)
+        elif end == End.TOO_MANY_CHILDREN:
+            self._allocate("children", 2 * self._buffers["children"].shape[1])
+        elif end == End.STACK_FULL:
+            self.hold(self.nodes, 2 * self._buffers["stack"].shape[1])
+        return harvest if nodes or end in (End.PAUSE, End.FAULT) else self.run(cutoff, turns, batch, singly)
+
+    def expand(self, cutoff: float) -> Harvest:
+        """Replaces every node by its children."""
+        return self.run(cutoff, 1, self.size)
+
+    def measure(self, cutoff: float) -> tuple[np.ndarray[Any, Any], np.ndarray[Any, Any]]:
+        """The nodes' bounds and guides."""
+        self._allow(self.size)
+        self._set(job=_MEASURE, effort=0, batch=self.size, cutoff=self.program.cutoff(cutoff))
+        self._kernel.run(self._arguments)
+        return self._values[: self.size], self._guides[: self.size]
+
+    def least_bound(self, nodes: Words, cutoff: float) -> float:
+        """It is exact even where the kernel has a fault."""
+        self.hold(nodes)
+        values, guides = self.measure(cutoff)
+        is_faulty, program = np.isnan(guides), self.program
+        faulty = program.layout.decode(nodes[:, is_faulty]) if is_faulty.any() else []
+        exact = [plain.Tree(program.problem, program.goal).bound(node, cutoff) for node in faulty]
+        return min([*exact, *values[~is_faulty].tolist()], default=math.inf)  # type: ignore[no-any-return]
+
+
+class CpuWorker(Worker):
+    longest_stretch = 0.002
+
+    def __init__(self, program: Program) -> None:
+        self._stack = Stack(program)
+        self._node_bytes = program.layout.size * program.dtype.itemsize
+        lanes = this_machine().vector_bytes // program.dtype.itemsize
+        self._batch = min(max(_BATCH_BYTES // self._node_bytes // lanes, 1) * lanes, _LARGEST_BATCH)
+
+    @property
+    def size(self) -> int:  # type: ignore[override]
+        return self._stack.size
+
+    def take(self, nodes: Words) -> None:
+        self._stack.hold(nodes)
+
+    def give_some(self) -> Words:
+        """Every other node, so that both halves have large and small subtrees, and promising ones."""
+        nodes = self.open_nodes()
+        self._stack.hold(nodes[:, ::2])
+        return nodes[:, 1::2]
+
+    def open_nodes(self) -> Words:
+        return self._stack.nodes.astype(np.int64)
+
+    def advance(self, cutoff: float, turns: int) -> Harvest:
+        import os
+        is_roomy = self.size * self._node_bytes < _ROOMY_BYTES
+        return self._stack.run(cutoff, turns, int(os.environ.get("B", self._batch)) if is_roomy else 1, "S" in os.environ)

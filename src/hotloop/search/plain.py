@@ -1,0 +1,76 @@
+"""A problem as plain Python. It is what the kernels must agree with, and it explains their faults."""
+
+from __future__ import annotations
+
+import copy
+import math
+import traceback
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from hotloop.errors import BoundsError, Error, ProblemError
+from hotloop.search import records
+from hotloop.search.protocol import NO_INCUMBENT, Goal, reads_incumbent
+from hotloop.search.reader.numbers import plain
+
+
+def frozen(node: Any) -> Any:
+    """A child keeps the values that it had when it was yielded."""
+
+    def copied(_: str, leaf: Any) -> Any:
+        leaf = copy.deepcopy(leaf) if isinstance(leaf, list | np.ndarray) else leaf
+        if isinstance(leaf, np.ndarray):
+            leaf.flags.writeable = False
+        return leaf
+
+    return records.mapped(node, "", copied)
+
+
+class Tree:
+    """Values have the sign that makes smaller better."""
+
+    def __init__(self, problem: Any, goal: Goal) -> None:
+        self.problem, self.goal = problem, goal
+        methods = [name for name in ("bound", "children") if hasattr(problem, name)]
+        self._readers = {name for name in methods if reads_incumbent(problem, name)}
+
+    def _call(self, name: str, node: Any, cutoff: float) -> Any:
+        incumbent = (NO_INCUMBENT if cutoff == math.inf else cutoff) * self.goal.sign if self.goal.optimises else cutoff
+        return getattr(self.problem, name)(node, **({"incumbent": incumbent} if name in self._readers else {}))
+
+    def bound(self, node: Any, cutoff: float) -> float:
+        bound: float = plain(self._call("bound", node, cutoff)) * self.goal.sign
+        if bound != bound:
+            raise ProblemError(f"The bound is NaN at {node}")
+        return bound
+
+    def children(self, node: Any, cutoff: float) -> list[Any]:
+        return list(map(frozen, self._call("children", node, cutoff) or ()))
+
+    def visit(self, node: Any, cutoff: float) -> tuple[Any, list[Any]]:
+        """A solution's value or multiplicity, or else None and the children."""
+        with np.errstate(over="raise", divide="raise"):
+            if self.goal.optimises and (bound := self.bound(node, cutoff)) >= cutoff:
+                return None, []
+            if not self.problem.is_solution(node):
+                return None, self.children(node, cutoff)
+            if self.goal.optimises:
+                return bound, []
+            is_weighted = self.goal == Goal.COUNT and hasattr(self.problem, "multiplicity")
+            return int(self.problem.multiplicity(node)) if is_weighted else 1, []
+
+    def explain_fault(self, suspects: Iterable[Any], cutoff: float) -> None:
+        """Raises what plain Python raises for one of the nodes, unless that is an overflow."""
+        for node in suspects:
+            try:
+                self.visit(frozen(node), cutoff)
+            except Error:
+                raise
+            except Exception as error:
+                if isinstance(error, OverflowError) or str(error).startswith("overflow"):
+                    continue
+                place = traceback.extract_tb(error.__traceback__)[-1]
+                text = f"{place.filename}:{place.lineno}: {type(error).__name__}: {error}\n    {place.line}\nat {node}"
+                raise (BoundsError if isinstance(error, IndexError) else ProblemError)(text) from error

@@ -1,0 +1,1 @@
+"""The built-in problems. Each uses only what a user's class can."""

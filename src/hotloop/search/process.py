@@ -1,0 +1,108 @@
+"""One process's part of a search: its team, which it builds again with wider integers if they overflow."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hotloop.errors import InputError, ProblemError
+from hotloop.search.beams import Beams
+from hotloop.search.checkpoint import Snapshot
+from hotloop.search.estimate import nodes_left
+from hotloop.search.layout import Words
+from hotloop.search.on_cpu import CpuWorker, Stack
+from hotloop.search.options import Options
+from hotloop.search.plain import Tree
+from hotloop.search.program import Program
+from hotloop.search.tally import Tally
+from hotloop.search.team import Team
+from hotloop.search.worker import Harvest, Worker
+from hotloop.targets.cpu.machine import usable_cores
+from hotloop.targets.ranks import Ranks
+
+
+class Process:
+    team: Team
+
+    def __init__(self, program: Program, options: Options, ranks: Ranks) -> None:
+        self.program, self._options, self._ranks = program, options, ranks
+        self.roots = program.layout.joined(list(map(program.layout.encode, program.roots)))
+        self.tally = Tally.start(program.goal, program.is_real, options)
+        self._random = np.random.default_rng(ranks.rank)
+        self._make_room(self.roots)
+
+    def _make_room(self, nodes: Words) -> None:
+        while not self.program.holds(nodes):
+            self._widen()
+
+    def _widen(self) -> None:
+        if (wider := self.program.wider()) is None:
+            raise ProblemError(
+                f"An integer in {type(self.program.problem).__name__} has over {self.program.visit.width.bits} bits, "
+                "or does not fit the array that it is put in."
+            )
+        self.program = wider
+
+    def offer(self, node: object) -> None:
+        """A solution that is known beforehand."""
+        program = self.program
+        words = program.layout.encode(node)
+        (node,) = program.layout.decode(words)
+        if not program.problem.is_solution(node):
+            raise InputError(f"The incumbent is not a solution: {node}")
+        value = Tree(program.problem, program.goal).bound(node, np.inf)
+        self.tally.add(Harvest(solutions=[words], value=float(value) if program.is_real else value))
+
+    def prepare(self, nodes: Words) -> None:
+        """Compiles, for a start from these nodes."""
+        self._make_room(nodes)
+        options, program, self._nodes = self._options, self.program, nodes
+        self._workers: list[Worker] = []
+        if options.target != "cpu":
+            from hotloop.search.on_gpu import GpuWorker
+            from hotloop.targets.gpu import devices, numbered_device
+
+            numbers = options.devices or range(len(devices(options.target)))
+            self._workers += [GpuWorker(program, numbered_device(options.target, number)) for number in numbers]
+        cores = 0 if self._workers else self._ranks.threads() or usable_cores()
+        self._workers[:0] = [CpuWorker(program) for _ in range(options.threads or cores)]
+        is_guided = program.goal.optimises and hasattr(program.problem, "guide") and self._ranks.rank == 0
+        self._beams = Beams(program, self.roots) if is_guided else None
+
+    def start(self) -> None:
+        self.team = Team(self._workers, self.tally, self._nodes, self._beams)
+
+    def _restart(self, more: Sequence[Words]) -> None:
+        nodes = self.program.layout.joined([*self.snapshot().open, *more])
+        self.team.close()
+        self.prepare(nodes)
+        self.start()
+
+    def give(self, nodes: Words) -> None:
+        if self.program.holds(nodes):
+            self.team.give(nodes)
+        else:
+            self._restart([nodes])
+
+    def recover(self) -> None:
+        """Gets a team going that is stuck, or raises the cause."""
+        team, program = self.team, self.program
+        if team.error:
+            raise team.error
+        if team.suspects is not None:
+            Tree(program.problem, program.goal).explain_fault(program.layout.decode(team.suspects), self.tally.cutoff)
+            self._widen()
+            self._restart([])
+
+    def snapshot(self) -> Snapshot:
+        with self.team.paused() as nodes:
+            return Snapshot(nodes, self.tally.as_harvest())
+
+    def least_bound(self, nodes: Words) -> float:
+        if not self.program.goal.optimises or not nodes.shape[1]:
+            return np.inf
+        return Stack(self.program).least_bound(nodes, self.tally.cutoff)
+
+    def nodes_left(self, nodes: Words) -> float:
+        return nodes_left(Stack(self.program), nodes, self.tally.cutoff, self._random)

@@ -1,0 +1,102 @@
+"""A problem as the workers use it: its code, read once for all instances that are alike, and its data."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import deque
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from hotloop.kernel.expr import INTERNING, Expr
+from hotloop.search import records
+from hotloop.search.layout import Words, form_of
+from hotloop.search.protocol import NO_INCUMBENT, Goal
+from hotloop.search.reader.numbers import kind_of
+from hotloop.search.reader.recorder import WIDTHS
+from hotloop.search.reader.visit import Visit, read_visit
+
+T = TypeVar("T")
+
+_readings: deque[tuple[Hashable, Visit, dict[Hashable, Any]]] = deque(maxlen=64)  # with what was compiled from each
+
+
+class Program:
+    def __init__(self, problem: Any, roots: Sequence[Any], goal: Goal, narrowest: int = 0) -> None:
+        self.problem, self.roots, self.goal = problem, roots, goal
+        root = _widest(roots)
+        fields = [(name, form_of(name, leaf), type(leaf), np.ndim(leaf) or kind_of(np.asarray(leaf).item()))
+                  for name, leaf in records.leaves(root, "node")]  # fmt: skip
+        key = (type(problem), type(root), goal, narrowest, tuple(fields))
+        with INTERNING:
+            for other, visit, compiled in _readings:  # noqa: B007
+                if other == key and (values := visit.replay([problem])) is not None:
+                    break
+            else:
+                visit, compiled = read_visit(problem, root, goal, narrowest), {}
+                _readings.appendleft((key, visit, compiled))
+                values = visit.replay([problem])
+        assert values is not None, "the problem's attributes differ from one reading to the next"
+        self.visit, self.layout, self._compiled = visit, visit.layout, compiled
+        self.dtype = visit.width.word.dtype
+        self.data: dict[Expr, Any] = {
+            parameter: np.array(values[visit.replay.places[source]], parameter.type.dtype, order="C")[()]
+            for parameter, source in visit.parameters.items()
+        }
+
+    def compiled(self, key: Hashable, build: Callable[[], T]) -> T:
+        with INTERNING:
+            if key not in self._compiled:
+                self._compiled[key] = build()
+        found: T = self._compiled[key]
+        return found
+
+    def wider(self) -> Program | None:
+        narrowest = WIDTHS.index(self.visit.width) + 1
+        return Program(self.problem, self.roots, self.goal, narrowest) if narrowest < len(WIDTHS) else None
+
+    def holds(self, nodes: Words) -> bool:
+        integers, limit = nodes[self.layout.integer_rows], 2**self.visit.width.bits
+        return bool(-limit <= integers.min(initial=0) and integers.max(initial=0) < limit)
+
+    @property
+    def is_real(self) -> bool:
+        return self.visit.value.kind == "f"
+
+    def cutoff(self, value: float) -> Any:
+        """For a kernel. Beyond its integers, the nearest of them prunes the same nodes."""
+        largest = min(NO_INCUMBENT, 2 ** (self.visit.value.bits - 1) - 1)
+        return self.visit.value.dtype.type(value if self.is_real else max(-largest, min(value, largest)))
+
+    def value_in(self, word: int) -> float:
+        return np.int64(word).view(np.float64).item() if self.is_real else word
+
+    def fingerprint(self) -> str:
+        """It differs between problems that cannot share nodes."""
+        if hasattr(self.problem, "identity"):
+            parts = [_spelling(leaf) for _, leaf in records.leaves(self.problem.identity(), "")]
+        else:
+            data = sorted(map(_spelling, self.data.values()))
+            root = [_spelling(leaf) for _, leaf in records.leaves(tuple(self.roots), "")]
+            parts = [type(self.problem).__qualname__, *self.visit.meaning, *data, *root]
+        return hashlib.sha256(repr([self.goal.value, *parts]).encode()).hexdigest()
+
+
+def _widest(roots: Sequence[Any]) -> Any:
+    """A node whose fields have the most general kinds that any root's have."""
+    found = [dict(records.leaves(root, "node")) for root in roots]
+
+    def widest(name: str, first: Any) -> Any:
+        form_of(name, first)
+        return first if np.ndim(first) else max((np.asarray(each.get(name, first)).item() for each in found), key=kind_of)
+
+    return records.mapped(roots[0], "node", widest)
+
+
+def _spelling(value: Any) -> str:
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        return repr(value)
+    wide = np.ascontiguousarray(array, "<f8" if array.dtype.kind == "f" else "<i8")
+    return f"{array.shape} {hashlib.sha256(wide.tobytes()).hexdigest()}"

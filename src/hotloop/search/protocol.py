@@ -1,0 +1,56 @@
+"""What a search asks of a problem's class."""
+
+from __future__ import annotations
+
+import inspect
+from enum import Enum
+from typing import Any
+
+from hotloop.errors import InputError
+
+NO_INCUMBENT = 2**62  # above every integer bound
+
+
+class Goal(Enum):
+    COUNT = "count"
+    LIST = "solutions"
+    MINIMIZE = "minimize"
+    MAXIMIZE = "maximize"
+
+    @property
+    def optimises(self) -> bool:
+        return self in (Goal.MINIMIZE, Goal.MAXIMIZE)
+
+    @property
+    def sign(self) -> int:
+        """Times this, smaller is better."""
+        return -1 if self == Goal.MAXIMIZE else 1
+
+
+def check_methods(problem: Any, goal: Goal) -> None:
+    if isinstance(problem, type):
+        raise InputError(f"{problem.__name__} is a class. Pass an instance of it, as in {problem.__name__}(...).")
+    needed = ["root", "children", "is_solution", *["bound"] * goal.optimises]
+    if missing := [name for name in needed if not callable(getattr(problem, name, None))]:
+        raise InputError(f"For {goal.value}, {type(problem).__name__} needs these methods: {', '.join(missing)}.")
+
+
+def roots_of(problem: Any) -> list[Any]:
+    root = problem.root()
+    roots = list(root) if inspect.isgenerator(root) else [root]
+    if not roots:
+        raise InputError("root yields no node.")
+    return roots
+
+
+def reads_incumbent(problem: Any, method: str) -> bool:
+    return "incumbent" in inspect.signature(getattr(problem, method)).parameters
+
+
+def shown(problem: Any, node: Any) -> Any:
+    """A solution, as results give it."""
+    return problem.solution(node) if hasattr(problem, "solution") else node
+
+
+def incumbent_node(problem: Any, solution: Any) -> Any:
+    return problem.node_of(solution) if hasattr(problem, "node_of") else solution

@@ -1,0 +1,343 @@
+"""Records Python's control flow: branches, loops, early returns and generators, on values that are not known yet."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+from hotloop.errors import UnsupportedError
+from hotloop.kernel import ir
+from hotloop.kernel.expr import FALSE, TRUE, Expr
+from hotloop.kernel.python import liveness
+from hotloop.kernel.python.evaluator import Evaluator, NeedsConstantError
+from hotloop.kernel.python.frames import Closure, Frame
+from hotloop.kernel.python.host import Host
+from hotloop.kernel.types import BOOL
+from hotloop.search.reader import numbers
+from hotloop.search.reader.joins import UNSET, Carried, Join, LoopGaps, forced
+from hotloop.search.reader.library import Span, Stream, span_of
+from hotloop.search.reader.numbers import Number
+from hotloop.search.reader.recorder import ABANDON, Draft, Hints, PathEnded, Recorder, Width, flattened
+from hotloop.search.reader.storage import LONGEST_UNROLLED
+
+Assigned = Sequence[tuple[Frame, set[str]]]
+
+_LARGEST_UNROLLED = 400  # statements
+
+
+@dataclass(frozen=True)
+class _Consumer:
+    """What is done with each item of a loop, and the names that this may assign."""
+
+    take: Callable[[Any], None]
+    assigned: Assigned = ()
+    unrolls: bool = False
+
+
+class _Generator(Stream):
+    def __init__(self, reader: FlowReader, frame: Frame) -> None:
+        self.reader, self.frame = reader, frame
+
+    def __iter__(self) -> Iterator[Any]:
+        items, recording = [], self.reader.recording
+
+        def keep(item: Any) -> None:
+            if self.reader.recording is not recording:
+                raise UnsupportedError("A list cannot have a length that depends on the node. Loop over the items.")
+            items.append(item)
+
+        self.reader.iterate(self, _Consumer(keep, unrolls=True))
+        return iter(items)
+
+
+class FlowReader(Evaluator):
+    def __init__(self, host: Host, width: Width, hints: Hints) -> None:
+        super().__init__(host)
+        self.trail: list[ast.AST] = []  # the syntax that is being read, through all calls
+        self.recorder = Recorder(width, hints, lambda: tuple(self.trail))
+        self.counters: dict[Expr, Any] = {}  # the hint that would unroll each one's loop
+        self._returns: dict[Frame, Join] = {}
+        self._loops: dict[Frame, list[tuple[Join, Join]]] = {}  # where `break` and `continue` go
+        self._consumers: dict[Frame, _Consumer] = {}
+        self._open: list[Join] = []
+
+    @contextmanager
+    def _at(self, node: ast.AST) -> Iterator[None]:
+        self.trail.append(node)
+        try:
+            yield
+        finally:
+            self.trail.pop()
+
+    @contextmanager
+    def _drafting(self, is_conditional: bool = True) -> Iterator[Draft]:
+        """Lists may change only where `recording` is what it was at their making. After a jump, it no longer is."""
+        recording, jumps = self.recording, [join.jumps for join in self._open]
+        self.recording = object() if is_conditional else recording
+        with self.recorder.into([]) as draft, suppress(PathEnded):
+            yield draft
+        if jumps == [join.jumps for join in self._open]:
+            self.recording = recording
+
+    def join(self, name: str) -> Join:
+        return Join(self.recorder, self.frames, name)
+
+    def scoped(self, join: Join, action: Callable[[], Any]) -> Any:
+        with self._drafting(is_conditional=False) as draft:
+            self._open.append(join)
+            try:
+                join.arrive(action())
+            finally:
+                self._open.pop()
+        last = draft
+        while last and isinstance(last[-1], list):
+            last = last[-1]
+        if last and isinstance(last[-1], ir.Leave) and last[-1].label == join.label:
+            last.pop()
+            join.jumps -= 1
+        self.recorder.emit(ir.Scope(join.label, draft) if join.jumps else draft)
+        return join.resume(is_inline=not join.jumps)
+
+    def choose(self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+        if not isinstance(condition := numbers.truth(condition), Number):
+            return if_true() if condition else if_false()
+        join, drafts, go_on = self.join("if"), [], []
+        for action in (if_true, if_false):
+            arrived = len(join.arrivals)
+            join.restore(join.entry)
+            with self._drafting() as draft:
+                join.arrive(action())
+            drafts.append(draft)
+            go_on.append(len(join.arrivals) > arrived)
+        results = [arrival.value for arrival in join.arrivals]
+        if all(go_on) and all(map(numbers.is_number, results)) and not any(flattened(drafts)):
+            return numbers.either(condition, *results)
+        if go_on[0] == go_on[1]:
+            self.recorder.emit(ir.If(condition.expr, *drafts))
+        else:  # the branch that goes on needs no block, and so no merging
+            self.recorder.emit(ir.If(~condition.expr if go_on[0] else condition.expr, drafts[go_on[0]]), drafts[go_on[1]])
+        return join.resume(is_inline=go_on[0] != go_on[1])
+
+    def enter(self, frame: Frame) -> Any:
+        return _Generator(self, frame) if _is_generator(frame.function) else self._run_function(frame)
+
+    def _run_function(self, frame: Frame) -> Any:
+        join = self._returns[frame] = self.join("returned")
+        self._loops[frame] = []
+        return self.scoped(join, partial(self.run_body, frame))
+
+    def as_generator(self, frame: Frame) -> Stream:
+        """For a function that may yield its items, or return them."""
+        return _Generator(self, frame)
+
+    def statement(self, node: ast.stmt, frame: Frame) -> None:
+        with self._at(node):
+            try:
+                self._control(node, frame)
+            except (IndexError, ZeroDivisionError):  # it is an error only if a node gets here
+                raise self._fault() from None
+
+    def _fault(self) -> PathEnded:
+        self.recorder.require(FALSE)
+        self.recorder.emit(ir.Leave(ABANDON))
+        return PathEnded()
+
+    def _control(self, node: ast.stmt, frame: Frame) -> None:
+        match node:
+            case ast.If(test=test, body=body, orelse=orelse):
+                self.choose(self.evaluate(test, frame), partial(self.run, body, frame), partial(self.run, orelse, frame))
+            case ast.While():
+                self._while(node, frame)
+            case ast.Return(value=value) if frame in self._consumers:
+                if value and not _is_generator(frame.function):
+                    self.iterate(self.consumed(value, frame), self._consumers[frame])
+                raise self._returns[frame].jump()
+            case ast.Return(value=value):
+                raise self._returns[frame].jump(value and self.evaluate(value, frame))
+            case ast.Break() | ast.Continue():
+                raise self._loops[frame][-1][isinstance(node, ast.Continue)].jump()
+            case ast.Expr(value=ast.Yield(value=value)):
+                self._consumers[frame].take(value and self.evaluate(value, frame))
+            case ast.Expr(value=ast.YieldFrom(value=value)):
+                self.iterate(self.consumed(value, frame), self._consumers[frame])
+            case ast.Assert(test=test):
+                self.recorder.require(numbers.expr_of(self.recorder, numbers.truth(self.evaluate(test, frame)), BOOL))
+            case ast.Raise():
+                raise self._fault()
+            case _:
+                super().statement(node, frame)
+
+    def evaluate(self, node: ast.expr, frame: Frame) -> Any:
+        with self._at(node):
+            if isinstance(node, ast.GeneratorExp):
+                return self.consumed(node, frame)
+            if isinstance(node, ast.ListComp):
+                return self.made(list(self.consumed(node, frame)))
+            value = forced(super().evaluate(node, frame))
+        if value is UNSET:
+            raise UnsupportedError(f"{ast.unparse(node)} has not been assigned.")
+        return value
+
+    def updated(self, current: Any, node: ast.AugAssign, frame: Frame) -> Any:
+        value = super().updated(forced(current), node, frame)
+        return self.kept(value, node.target.id) if isinstance(node.target, ast.Name) else value
+
+    def bind(self, target: ast.expr, value: Any, frame: Frame) -> None:
+        super().bind(target, self.kept(value, target.id) if isinstance(target, ast.Name) else value, frame)
+
+    def named(self, value: Any, name: str) -> None:
+        pass
+
+    def kept(self, value: Any, name: str) -> Any:
+        if not isinstance(value, Number) or not value.expr.args:
+            return value
+        return value.like(self.recorder.declare(name, value.expr))
+
+    def consumed(self, node: ast.expr, frame: Frame) -> Any:
+        if isinstance(node, ast.ListComp | ast.GeneratorExp):
+            return _Generator(self, Closure(_as_function(node), frame.filename, frame.lookup, {}.__getitem__).frame([], {}))
+        return self.evaluate(node, frame)
+
+    def _assigned(self, node: ast.For | ast.While, frame: Frame) -> Assigned:
+        outer = self._consumers[frame].assigned if frame in self._consumers else ()
+        return [(frame, liveness.assigned(node)), *outer]
+
+    def _pass(self, node: ast.For | ast.While, frame: Frame, end: Join) -> None:
+        after = self.join("next")
+        self._loops[frame].append((end, after))
+        try:
+            self.scoped(after, partial(self.run, node.body, frame))
+        finally:
+            self._loops[frame].pop()
+
+    def loop(self, node: ast.For, iterable: Any, frame: Frame) -> None:
+        end = self.join("done")
+
+        def take(item: Any) -> None:
+            self.bind(node.target, item, frame)
+            self._pass(node, frame, end)
+
+        def whole() -> None:
+            unrolls = frame in self._consumers and self._consumers[frame].unrolls
+            self.iterate(iterable, _Consumer(take, self._assigned(node, frame), unrolls))
+            self.run(node.orelse, frame)
+
+        self.scoped(end, whole)
+
+    def _while(self, node: ast.While, frame: Frame) -> None:
+        end = self.join("done")
+
+        def finish() -> None:
+            self.run(node.orelse, frame)
+            raise end.jump()
+
+        def one_pass() -> None:
+            self.recorder.stop_if_faulty()
+            self.choose(self.evaluate(node.test, frame), lambda: None, finish)
+            self._pass(node, frame, end)
+
+        def whole() -> None:
+            self._record(self._assigned(node, frame), partial(ir.While, TRUE), one_pass)
+            raise PathEnded
+
+        self.scoped(end, whole)
+
+    def for_each(self, items: Any, take: Callable[[Any], None]) -> None:
+        self.iterate(items, _Consumer(take))
+
+    def iterate(self, items: Any, consumer: _Consumer) -> None:
+        if isinstance(items, _Generator):
+            if items.frame in self._consumers:
+                raise UnsupportedError("A generator can be used only once.")
+            self._consumers[items.frame] = consumer
+            self._run_function(items.frame)
+        elif (span := span_of(items)) is None:
+            for item in items:
+                consumer.take(item)
+        else:
+            self._count(span, consumer)
+
+    def _count(self, span: Span, consumer: _Consumer) -> None:
+        recorder, hint = self.recorder, ("unroll", self.recorder.site())
+        is_known = not isinstance(span.start, Number) and not isinstance(span.stop, Number)
+        if consumer.unrolls or hint in recorder.hints.known or (is_known and span.length <= 1):
+            for index in range(span.start, span.stop):
+                consumer.take(span.item(index))
+            return
+        start, stop = (numbers.expr_of(recorder, end, recorder.word) for end in (span.start, span.stop))
+        if not is_known:
+            recorder.stop_if_faulty()
+        counter, low = recorder.variable("i", recorder.word), numbers.range_of(span.start)[0]
+        recorder.origins[counter], self.counters[counter] = (start, stop), hint
+        index = Number(recorder, counter, low, max(numbers.range_of(span.stop)[1] - 1, low))
+        try:
+            body = self._record(
+                consumer.assigned, partial(ir.For, counter, start, stop), lambda: consumer.take(span.item(index))
+            )
+        except NeedsConstantError as error:
+            error.value = counter if error.value is None else error.value
+            raise
+        if is_known and span.length <= LONGEST_UNROLLED and span.length * _size(body) <= _LARGEST_UNROLLED:
+            recorder.hints.learn(hint)
+
+    def _record(self, assigned: Assigned, loop: Callable[[Draft], ir.Statement], one_pass: Callable[[], None]) -> Draft:
+        recorder, site = self.recorder, self.recorder.site()
+        gaps = LoopGaps(recorder.gap(), [], [], [], recorder.now())
+        carried = [
+            (frame, name, Carried(recorder, gaps, (site, depth), name, frame.variables.get(name, UNSET)))
+            for depth, (frame, names) in enumerate(assigned)
+            for name in sorted(names)
+        ]
+        for frame, name, value in carried:
+            frame.variables[name] = value.at_head
+        with self._drafting() as body:
+            recorder.emit(gaps.head)
+            one_pass()
+            recorder.emit(gaps.back)
+            for frame, name, value in carried:
+                value.close(frame.variables.get(name, UNSET))
+        recorder.emit(loop(body), gaps.after)
+        for frame, name, value in carried:
+            frame.variables[name] = value.at_end
+        return body
+
+
+def _size(draft: Draft) -> float:
+    """In statements. It is infinite if there is more than arithmetic and branches, since unrolling then gains little."""
+    return sum(
+        1 + _size([item.body, item.otherwise])
+        if isinstance(item, ir.If)
+        else float("inf")
+        if isinstance(item, ir.For | ir.While | ir.Scope | ir.Leave | ir.Intrinsic)
+        else 1
+        for item in flattened(draft)
+    )
+
+
+@lru_cache(maxsize=1024)
+def _is_generator(function: ast.AST) -> bool:
+    pending = list(ast.iter_child_nodes(function))
+    while pending:
+        if isinstance(node := pending.pop(), ast.Yield | ast.YieldFrom):
+            return True
+        if not isinstance(node, ast.FunctionDef | ast.Lambda):
+            pending += ast.iter_child_nodes(node)
+    return False
+
+
+@lru_cache(maxsize=1024)
+def _as_function(node: ast.ListComp | ast.GeneratorExp) -> ast.FunctionDef:
+    """A comprehension as the generator that it stands for. The same one each time, since hints are kept by syntax."""
+    body: ast.stmt = ast.Expr(ast.Yield(node.elt))
+    for clause in reversed(node.generators):
+        for test in reversed(clause.ifs):
+            body = ast.If(test, [body], [])
+        body = ast.For(clause.target, clause.iter, [body], [])
+    function = ast.parse("def items(): pass").body[0]
+    assert isinstance(function, ast.FunctionDef)
+    function.body = [body]
+    return ast.fix_missing_locations(ast.copy_location(function, node))

@@ -1,0 +1,114 @@
+"""A problem's data. Only shapes, signs and rough sizes are compiled in, so that other instances can use the kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from hotloop.errors import InputError
+from hotloop.kernel.expr import Expr
+from hotloop.kernel.python.host import Host, Source
+from hotloop.kernel.python.outside import Outside
+from hotloop.kernel.types import F64
+from hotloop.search.layout import Form, stored_dtype
+from hotloop.search.reader import numbers
+from hotloop.search.reader.arrays import Array
+from hotloop.search.reader.library import Span
+from hotloop.search.reader.numbers import Kind
+from hotloop.search.reader.recorder import WIDTHS, Recorder, TooNarrowError
+from hotloop.search.reader.storage import Storage
+
+
+@dataclass(frozen=True)
+class Outline:
+    shape: tuple[int, ...]
+    kind: Kind
+    bits: int  # of the narrowest width that holds it
+
+
+def outline(data: Any) -> Outline:
+    array = np.asarray(data)
+    if array.dtype.kind in "bf":
+        return Outline(array.shape, Kind.BOOLEAN if array.dtype.kind == "b" else Kind.REAL, 0)
+    if not isinstance(data, int):
+        stored_dtype(array.dtype)
+    low, high = int(array.min(initial=0)), int(array.max(initial=0))
+    bits = next((width.bits for width in WIDTHS if -(2**width.bits) <= low and high < 2**width.bits), 64)
+    return Outline(array.shape, Kind.INTEGER if low < 0 else Kind.NATURAL, bits)
+
+
+def _as_table(items: list[Any]) -> np.ndarray[Any, Any] | None:
+    try:
+        table = np.array(items)
+    except ValueError:
+        return None
+    return table if table.dtype.kind in "biuf" and table.size else None
+
+
+def _as_rows(items: list[Any]) -> tuple[np.ndarray[Any, Any], np.ndarray[Any, Any]] | None:
+    """Lists of different lengths: all their items in one table, and where each starts."""
+    if not all(isinstance(row, list | tuple | np.ndarray) for row in items):
+        return None
+    joined = _as_table([item for row in items for item in row])
+    return None if joined is None else (joined, np.cumsum([0, *map(len, items)]))
+
+
+class Instance(Outside):
+    def __init__(self, host: Host, recorder: Recorder, sizes: Callable[[Any], set[int]]) -> None:
+        """An integer that is among the problem's `sizes` is a constant."""
+        super().__init__(host, self.data)
+        self.recorder, self._sizes = recorder, sizes
+        self.parameters: dict[Expr, Source] = {}
+        self.hints: dict[Expr, Any] = {}  # that would make each number a constant
+
+    def convert(self, source: Source, name: str) -> Any:
+        if type(source.sample) is list and self.host.pin(self.host.apply(type, source)):
+            if (table := self.host.apply(_as_table, source)).sample is not None:
+                array = self.data(table, name)
+                array.is_list = True
+                return array
+            if (rows := self.host.apply(_as_rows, source)).sample is not None:
+                items, starts = (self.data(self.host.item(rows, part), name) for part in (0, 1))
+                return Span(0, len(starts) - 1, lambda row: items[starts[row] : starts[row + 1]])
+        return super().convert(source, name)
+
+    def data(self, source: Source, name: str) -> Any:
+        recorder, host, hint = self.recorder, self.host, ("constant", _way_to(source))
+        if not isinstance(source.sample, np.ndarray) and (hint in recorder.hints.known or self._is_constant(source)):
+            return numbers.plain(host.pin(source))
+        try:
+            found = host.pin(host.apply(outline, source))
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+        if found.bits > recorder.bits:
+            raise TooNarrowError
+        type = F64 if found.kind == Kind.REAL else recorder.word
+        if not found.shape:
+            parameter = recorder.variable(name, type)
+            self.parameters[parameter], self.hints[parameter] = source, hint
+            return numbers.stored(recorder, parameter, max(found.kind, Kind.NATURAL))
+        pointer = recorder.variable(name, type.pointer)
+        self.parameters[pointer] = source
+        storage = Storage(recorder, pointer, Form(found.shape, stored_dtype(np.asarray(source.sample).dtype)), found.kind)
+        storage.is_constant = True
+        storage.refusal = f"{name} belongs to the problem, which all workers share, so it cannot be written. Copy it."
+        host.pin(host.attribute(source, "dtype"))
+        return Array.on(storage)
+
+    def _is_constant(self, source: Source) -> bool:
+        """A size is, and so are a module's or a closure's numbers."""
+        if isinstance(source.sample, int | np.integer) and source.sample in self._sizes(self.host.arguments[0].sample):
+            return True
+        while source.operands:
+            if isinstance((source := source.operands[0]).sample, FunctionType):
+                return True
+        return False
+
+
+def _way_to(source: Source) -> tuple[str, ...]:
+    """The same in every reading."""
+    return (*_way_to(source.operands[0]), repr(source.function)) if source.operands else ()

@@ -1,0 +1,152 @@
+"""A whole search, on all ranks: its start, its rounds, its checkpoints and reports, and its result."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import Counter
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+from hotloop.errors import InputError
+from hotloop.search.checkpoint import Checkpoint, Snapshot
+from hotloop.search.exchange import Call, Exchange
+from hotloop.search.options import Options
+from hotloop.search.process import Process
+from hotloop.search.program import Program
+from hotloop.search.protocol import Goal, incumbent_node, roots_of, shown
+from hotloop.search.results import Progress, Result
+from hotloop.search.signals import deferred_signals
+from hotloop.search.tally import Tally
+from hotloop.search.worker import Harvest
+from hotloop.targets.ranks import Ranks
+
+_REPORT_EVERY = 0.5  # seconds
+_REPORTS_SHARE, _SAVES_SHARE = 0.01, 0.5  # of the time, at most
+_SMOOTHING = 0.3  # the weight of the newest estimate of the tree's size
+
+
+class Run:
+    def __init__(self, problem: Any, goal: Goal, options: Options, ranks: Ranks) -> None:
+        self.options, self.ranks, self.exchange = options, ranks, Exchange(ranks)
+        self._seconds_before, self._size = 0.0, 0.0
+        with ranks.together(tell_all=True):
+            program = Program(problem, roots_of(problem), goal)
+            self.process = process = Process(program, options, ranks)
+            self.checkpoint = None if options.checkpoint is None else Checkpoint(options.checkpoint, program)
+            nodes = self._first_nodes() if ranks.rank == 0 else []
+            process.prepare(program.layout.joined(nodes))
+        if ranks.size > 1:
+            limits = (process.tally.ceiling, options.gap, options.limit, options.checkpoint is None)
+            if len(set(ranks.share((program.fingerprint(), *limits)))) > 1:
+                raise InputError(
+                    "The ranks were given different problems or options. For searches of their own, pass comm=MPI.COMM_SELF."
+                )
+
+    def _first_nodes(self) -> list[Any]:
+        process, incumbent = self.process, self.options.incumbent
+        if incumbent is not None and not isinstance(incumbent, Real):
+            process.offer(incumbent_node(process.program.problem, incumbent))
+        if self.checkpoint is None or (saved := self.checkpoint.read(process.tally)) is None:
+            return [process.roots]
+        snapshot, self._seconds_before = saved
+        process.tally.add(snapshot.harvest)
+        return snapshot.open
+
+    def _elapsed(self) -> float:
+        return time.perf_counter() - self._started
+
+    def result(self) -> Result:
+        with deferred_signals(self.checkpoint is not None) as signals:
+            self._started = time.perf_counter()
+            self.process.start()
+            try:
+                self._rounds(signals)
+                seconds = self._seconds_before + self._elapsed()
+                snapshot = self.process.snapshot()
+            finally:
+                self.process.team.close()
+            if self.checkpoint:
+                self._save(snapshot)
+        return self._result(snapshot, seconds)
+
+    def _rounds(self, signals: list[int]) -> None:
+        options, process, exchange, is_first = self.options, self.process, self.exchange, self.ranks.rank == 0
+        deadline = math.inf if options.time_limit is None else options.time_limit
+        due = {Call.SAVE: options.checkpoint_every} if self.checkpoint and is_first else {}
+        due |= {Call.REPORT: _REPORT_EVERY} if options.progress and is_first else {}
+        given, error = None, None
+        while True:
+            is_idle = False
+            try:
+                if given is not None:
+                    process.give(given)
+                now = self._elapsed()
+                is_idle = process.team.wait(max(min(exchange.interval(now), deadline - now), 0))
+                process.recover()
+            except Exception as caught:
+                error = caught
+            now = self._elapsed()
+            asked = Call(sum(call for call, when in due.items() if when <= now)) | Call.FAIL * (error is not None)
+            if signals or now >= deadline or exchange.found >= (options.limit or math.inf):
+                asked |= Call.STOP
+            call, given = exchange.round(process.team, is_idle, asked, now)
+            if call & Call.FAIL:
+                with self.ranks.together(tell_all=True):
+                    if error:
+                        raise error
+            if call & (Call.FINISH | Call.STOP):
+                return
+            for task, act, every, share in (
+                (Call.SAVE, self._save, options.checkpoint_every, _SAVES_SHARE),
+                (Call.REPORT, self._report, _REPORT_EVERY, _REPORTS_SHARE),
+            ):
+                if call & task:
+                    started, snapshot = self._elapsed(), process.snapshot()
+                    act(replace(snapshot, open=snapshot.open + ([] if given is None else [given])))
+                    if task in due:
+                        due[task] = started + max(every, (self._elapsed() - started) / share)
+
+    def _total(self, harvests: list[Harvest]) -> Tally:
+        total = replace(self.process.tally, nodes=0, count=0, solutions=[], listed=0, best=math.inf)
+        for harvest in harvests:
+            total.add(harvest)
+        return total
+
+    def _save(self, own: Snapshot) -> None:
+        parts: list[Snapshot] = []
+        self.ranks.collect(own, parts.append, tell_all=True)
+        with self.ranks.together(tell_all=True):
+            if self.checkpoint and parts:
+                total = self._total([part.harvest for part in parts])
+                whole = Snapshot([nodes for part in parts for nodes in part.open], total.as_harvest())
+                self.checkpoint.write(whole, total, self._seconds_before + self._elapsed())
+
+    def _report(self, own: Snapshot) -> None:
+        process, listed = self.process, sum(nodes.shape[1] for nodes in own.harvest.solutions)
+        with self.ranks.together(tell_all=True):
+            nodes = process.program.layout.joined(own.open)
+            figures = process.least_bound(nodes), process.nodes_left(nodes), listed
+        harvests, bounds, left, lists = zip(*self.ranks.share((replace(own.harvest, solutions=[]), *figures)), strict=True)
+        total = self._total(list(harvests))
+        total.listed = sum(lists)
+        size = total.nodes + sum(left)
+        self._size += (size - self._size) * (_SMOOTHING if self._size > total.nodes else 1)
+        with self.ranks.together(tell_all=True):
+            if self.options.progress and self.ranks.rank == 0:
+                seconds, share = self._seconds_before + self._elapsed(), total.nodes / max(self._size, 1)
+                self.options.progress(Progress(total.nodes, seconds, share, **total.figures(min(bounds))))
+
+    def _result(self, own: Snapshot, seconds: float) -> Result:
+        process, program = self.process, self.process.program
+        with self.ranks.together(tell_all=True):
+            nodes = program.layout.joined(own.open)
+            mine = (own.harvest, nodes.shape[1], process.least_bound(nodes), self.exchange.traffic, seconds)
+        harvests, sizes, bounds, traffics, times = zip(*self.ranks.share(mine), strict=True)
+        total = self._total(list(harvests))
+        kept = program.layout.joined(total.solutions)[:, : self.options.limit]
+        found = [shown(program.problem, node) for node in program.layout.decode(kept)]
+        is_open = min(bounds) < total.cutoff if total.goal.optimises else any(sizes)
+        result = total.result(found, min(bounds), is_open, times[0])
+        return replace(result, traffic=dict(sum(traffics, Counter())) if self.ranks.size > 1 else {})
