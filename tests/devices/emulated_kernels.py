@@ -51,7 +51,9 @@ def _library(source, folder):
 
 def _claims_work(function):
     statements = (statement for called in ir.functions(function) for statement in ir.statements(called.body))
-    return any(isinstance(statement, ir.Intrinsic) and statement.name in ("claim", "append") for statement in statements)
+    return any(
+        isinstance(statement, ir.Intrinsic) and statement.name in ("claim", "append") for statement in statements
+    )
 
 
 class EmulatedKernels:

@@ -19,7 +19,8 @@
     offset(pointer, index)       a pointer
     broadcast(a) pack(lanes...)  vectors from scalars
     lane(vector)                 attr is the lane
-    gather(pointer, indices)     a vector, from a vector of integers
+    gather(pointer, indices)     a vector, from a vector of integers. If they are below attr, whole vectors may be
+                                 read instead, up to two past it
     bits(mask)                   a u32 with one bit for each lane
     compress(bits, vector)       the lanes with a bit, moved to the front. The rest is unspecified
 

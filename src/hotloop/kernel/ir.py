@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from hotloop.kernel.expr import ONE, Expr, substitute, var, variables
@@ -202,6 +202,13 @@ def statements(block: Block) -> Iterator[Statement]:
 def expressions(block: Block) -> list[Expr]:
     """What the statements evaluate, at any depth."""
     return [expr for statement in statements(block) for expr in _parts(statement)[0]]
+
+
+def with_blocks(statement: Statement, change: Callable[[Block], Block]) -> Statement:
+    """Changes the blocks that are directly in it."""
+    if isinstance(statement, If):
+        return If(statement.condition, change(statement.body), change(statement.otherwise))
+    return replace(statement, body=change(statement.body)) if isinstance(statement, For | While | Scope) else statement
 
 
 def substituted(block: Block, values: Mapping[Expr, Expr]) -> list[Statement]:

@@ -120,7 +120,9 @@ class _BlockWidener:
 class Widener:
     """Makes vectors of expressions. Each node is widened after its arguments."""
 
-    def __init__(self, roots: tuple[Expr, ...], counter: Expr, lanes: int, wide: Sequence[Expr], mask_bits: int = 32) -> None:
+    def __init__(
+        self, roots: tuple[Expr, ...], counter: Expr, lanes: int, wide: Sequence[Expr], mask_bits: int = 32
+    ) -> None:
         """`mask_bits` is for conditions that are kept in variables."""
         self.counter, self.lanes, self.mask_bits = counter, lanes, mask_bits
         self.varying = varying(roots, [counter, *wide])

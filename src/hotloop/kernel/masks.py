@@ -5,12 +5,13 @@ Code is also run for lanes that are not active, so its loads and divisions must 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from itertools import count
 
 from hotloop.kernel import ir
 from hotloop.kernel.divergence import Control, Divergence
+from hotloop.kernel.exits import with_late_exits
 from hotloop.kernel.expr import (
     FALSE,
     TRUE,
@@ -36,6 +37,8 @@ from hotloop.kernel.expr import (
 from hotloop.kernel.lanes import Widener
 from hotloop.kernel.types import BOOL, F64, I32, INDEX, U32, Type
 
+_SHUFFLED = {64: 16, 32: 4}  # by the bytes of a vector: the most of them in a table that is shuffled, not gathered
+_STORE = 6  # operations
 _WORTH_SKIPPING = 60  # operations. Fewer cost less than the wrong guesses at a branch around them
 
 
@@ -50,11 +53,48 @@ def under_masks(block: ir.Block, lane: Expr, present: Expr, lanes: int, mask_bit
 
     Its loops are `While(TRUE)` and `For` with a step of 1, and they end early by `Leave`. It stores only to its own
     arrays, and to places that `append` gave: there the active lanes are packed together, and the `lanes` elements from
-    the first of them are overwritten.
+    the first of them are overwritten. It may read two vectors past the end of any other array.
     """
+    block = with_late_exits(block)
+    block = _with_own_counters(block, Divergence(block, lane), lanes)
     masker = _Masker(block, lane, lanes, mask_bits)
     first = masker.declare(masker.active, cast(lane, I32) < cast(least(present, lanes), I32))
     return [first, *masker.block(block, [])]
+
+
+def _with_own_counters(block: ir.Block, divergence: Divergence, lanes: int) -> list[ir.Statement]:
+    """A loop whose range differs between lanes takes fewest passes if each lane counts for itself. But that turns its
+    loads into gathers, so it is done only if they are all from tables that can be shuffled."""
+    done: list[ir.Statement] = []
+    for loop in block:
+        loop = ir.with_blocks(loop, lambda inner: _with_own_counters(inner, divergence, lanes))
+        if isinstance(loop, ir.For) and divergence.varies(loop.start):
+            loads = [node for node in walk(*ir.expressions(loop.body)) if node.op == "load"]
+            if not any(
+                divergence.varies(node.args[0]) or _reach(node, terms(node.args[1])[0], lanes) is None for node in loads
+            ):
+                counter, stop, label = (
+                    loop.counter,
+                    var(f"{loop.counter.attr}_stop", loop.stop.type),
+                    f"{loop.counter.attr}_done",
+                )
+                body = [ir.If(counter >= stop, [ir.Leave(label)]), *loop.body, ir.assign(counter, counter + 1)]
+                loop = ir.Scope(
+                    label, [ir.Declare(counter, loop.start), ir.Declare(stop, loop.stop), ir.While(TRUE, body)]
+                )
+        done.append(loop)
+    return done
+
+
+def _reach(access: Expr, varying: Container[Expr], lanes: int) -> int | None:
+    """A bound on the part of the index that differs between lanes, if it is worth shuffling that many elements."""
+    last = 0
+    for atom, factor in terms(access.args[1])[0].items():
+        if atom in varying:
+            if (limit := _limit_of(atom)) is None:
+                return None
+            last += factor * limit
+    return last + 1 if last < _SHUFFLED.get(lanes * access.type.size, 0) * lanes else None
 
 
 class _MaskedWidener(Widener):
@@ -92,7 +132,9 @@ class _MaskedWidener(Widener):
         type = access.type.vector(self.lanes)
         if self.is_consecutive(access):
             return Expr("load", type, access.args)
-        return Expr("gather", type, self.indices(access))
+        pointer, indices = self.indices(access)
+        reach = _reach(access, self.varying, self.lanes) if indices.type.bits == type.bits else None
+        return Expr("gather", type, (pointer, indices), reach)
 
     def _widened(self, node: Expr) -> Expr:
         if node.op in ("div", "rem") and node.type == I32 and node.args[1].op != "const":
@@ -223,7 +265,10 @@ class _Masker:
             pointer, indices = _MaskedWidener((place,), self).indices(place)
             vectors = [substitute(indices, {self.lane: ZERO}), self.vector(value)]
             names = [var(f"scattered{next(self._numbers)}", vector.type) for vector in vectors]
-            return [*map(ir.Declare, names, vectors), ir.Intrinsic("scatter", (self.bits(self.active), pointer, *names))]
+            return [
+                *map(ir.Declare, names, vectors),
+                ir.Intrinsic("scatter", (self.bits(self.active), pointer, *names)),
+            ]
         kept, element = var(f"kept{next(self._numbers)}", value.type), var(f"element{next(self._numbers)}")
         self.wide.add(kept)
         each = load(owner, element)
@@ -283,6 +328,13 @@ class _Masker:
         return Expr("lane", vector.type.element, (vector,), 0)
 
 
+def _limit_of(index: Expr) -> int | None:
+    """Of one that has been clamped as an unsigned integer."""
+    while index.op == "cast":
+        index = index.args[0]
+    return index.args[1].attr if index.op == "min" and index.type.kind == "u" and index.args[1].op == "const" else None
+
+
 def _is_element(index: Expr, element: Expr) -> Expr:
     """Compares in the type of the integers that the index is made of, since indices do not become vectors."""
     parts, constant = terms(index)
@@ -297,4 +349,6 @@ def _is_element(index: Expr, element: Expr) -> Expr:
 def _is_costly(block: ir.Block) -> bool:
     if any(isinstance(statement, ir.For | ir.While) for statement in ir.statements(block)):
         return True
-    return sum(bool(node.args) and node.type != INDEX for node in walk(*ir.expressions(block))) > _WORTH_SKIPPING
+    stores = sum(isinstance(each, ir.Assign) and each.targets[0].op == "load" for each in ir.statements(block))
+    operations = sum(bool(node.args) and node.type != INDEX for node in walk(*ir.expressions(block)))
+    return operations + _STORE * stores > _WORTH_SKIPPING

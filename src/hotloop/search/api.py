@@ -54,7 +54,12 @@ def solutions(problem: Any, *, limit: int | None = None, **keywords: Unpack[Keyw
 
 
 def minimize(
-    problem: Any, *, upper_bound: float | None = None, incumbent: Any = None, gap: float = 0.0, **keywords: Unpack[Keywords]
+    problem: Any,
+    *,
+    upper_bound: float | None = None,
+    incumbent: Any = None,
+    gap: float = 0.0,
+    **keywords: Unpack[Keywords],
 ) -> Result:
     """A solution with the least value, among those of at most `upper_bound`.
 
@@ -64,7 +69,12 @@ def minimize(
 
 
 def maximize(
-    problem: Any, *, lower_bound: float | None = None, incumbent: Any = None, gap: float = 0.0, **keywords: Unpack[Keywords]
+    problem: Any,
+    *,
+    lower_bound: float | None = None,
+    incumbent: Any = None,
+    gap: float = 0.0,
+    **keywords: Unpack[Keywords],
 ) -> Result:
     """As `minimize`, for the greatest value, among those of at least `lower_bound`."""
     return search(problem, Goal.MAXIMIZE, _options(keywords, worst=lower_bound, incumbent=incumbent, gap=gap))

@@ -57,7 +57,9 @@ class _Walk:
                 continue
             self.nodes += 1
             if self.nodes > most_nodes:
-                raise InputError(f"The tree has over {most_nodes:,} nodes. Check a smaller instance, or raise most_nodes.")
+                raise InputError(
+                    f"The tree has over {most_nodes:,} nodes. Check a smaller instance, or raise most_nodes."
+                )
             node = path[-1].children.pop()
             bound = tree.bound(node, math.inf)
             if problem.is_solution(node):

@@ -43,7 +43,10 @@ class Checkpoint:
         harvest = snapshot.harvest
         header = {"kind": _KIND, "format": FORMAT, "problem": self._fingerprint, "seconds": seconds, "gap": tally.gap}
         header |= {"nodes": harvest.nodes, "count": harvest.count}
-        header |= {name: None if value == math.inf else value for name, value in (("best", harvest.value), ("ceiling", tally.ceiling))}
+        header |= {
+            name: None if value == math.inf else value
+            for name, value in (("best", harvest.value), ("ceiling", tally.ceiling))
+        }
         arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
         for part, nodes in (("open", snapshot.open), ("found", harvest.solutions)):
             fields = self._layout.to_fields(self._layout.joined(nodes))
@@ -77,7 +80,9 @@ class Checkpoint:
             raise self._refusal("is the checkpoint of another problem: the class, its code or its data differ")
         ceiling, best = (math.inf if header[name] is None else header[name] for name in ("ceiling", "best"))
         if ceiling < min(tally.ceiling, best) or (header["gap"] > tally.gap and best < math.inf):
-            raise self._refusal("was made with a tighter bound or a wider gap, so it has dropped nodes that are needed now")
+            raise self._refusal(
+                "was made with a tighter bound or a wider gap, so it has dropped nodes that are needed now"
+            )
 
     def _refusal(self, cause: str) -> InputError:
         return InputError(f"{self.path} {cause}. It is left as it is.")

@@ -43,4 +43,6 @@ def search_in_python(problem: Any, goal: Goal, options: Options) -> Result:
             tally.listed += 1
             tally.add(Harvest(value=value))
     least = min((tree.bound(node, tally.cutoff) for node in stack if goal.optimises), default=math.inf)
-    return tally.result(found, least, least < tally.cutoff if goal.optimises else bool(stack), time.perf_counter() - started)
+    return tally.result(
+        found, least, least < tally.cutoff if goal.optimises else bool(stack), time.perf_counter() - started
+    )

@@ -86,7 +86,9 @@ class Lanes(Crew):
             return [ir.For(POSITION, first, first + count, block)]
         lanes = self.vector_bytes // max(widest_value(block), self.word_bytes)
         placed = ir.substituted(block, {POSITION: first + done + lane})
-        return [ir.For(done, ZERO, count, under_masks(placed, lane, count - done, lanes, self.word_bytes * 8), const(lanes))]
+        return [
+            ir.For(done, ZERO, count, under_masks(placed, lane, count - done, lanes, self.word_bytes * 8), const(lanes))
+        ]
 
     def copy(self, moves: ir.Block, column: Expr, count: Expr) -> ir.Block:
         lanes, done = self.vector_bytes // self.word_bytes, var("copied")
@@ -131,7 +133,9 @@ def _push(visit: Visit, crew: Crew, born: Expr, top: Expr) -> ir.Block:
     column, word = var("column"), var("word")
 
     def move(row: Expr) -> ir.Statement:
-        return ir.assign(load(stack, row * STRIDES["stack"] + top + column), load(children, row * STRIDES["children"] + column))
+        return ir.assign(
+            load(stack, row * STRIDES["stack"] + top + column), load(children, row * STRIDES["children"] + column)
+        )
 
     size = visit.layout.size
     moves = [move(const(row)) for row in range(size)] if size <= 8 else [ir.For(word, ZERO, const(size), [move(word)])]
@@ -157,7 +161,10 @@ def search(visit: Visit, goal: Goal, crew: Crew) -> ir.Block:
         tally = [ir.If(value < visit.cutoff, [*better, ir.assign(left, least(left, _TURNS_TO_TELL))])]
     elif goal == Goal.COUNT:
         wide = cast(value, I64)
-        tally = [add(state[State.SUM_LOW], cast(wide & 2**31 - 1, INDEX)), add(state[State.SUM_HIGH], cast(wide >> 31, INDEX))]
+        tally = [
+            add(state[State.SUM_LOW], cast(wide & 2**31 - 1, INDEX)),
+            add(state[State.SUM_HIGH], cast(wide >> 31, INDEX)),
+        ]
     turn = [
         ir.Declare(taken, least(size, BATCH)),
         ir.Declare(SOLVED_BEFORE, solutions),
@@ -167,7 +174,10 @@ def search(visit: Visit, goal: Goal, crew: Crew) -> ir.Block:
         *crew.meet(),
         *crew.visit(visit.search, capacity - size, taken),
         *crew.meet(),
-        *(ir.Declare(count, cast(_count(which), INDEX)) for count, which in ((born, BORN), (solved, SOLVED), (faults, FAULTS))),
+        *(
+            ir.Declare(count, cast(_count(which), INDEX))
+            for count, which in ((born, BORN), (solved, SOLVED), (faults, FAULTS))
+        ),
         stop(faults > 0, End.FAULT),
         stop(born > CHILD_ROOM, End.TOO_MANY_CHILDREN),
         stop(size - taken + born > capacity, End.STACK_FULL),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +24,7 @@ from hotloop.targets.cpu.machine import this_machine
 _LARGEST_BATCH = 256
 _BATCH_BYTES = 8 << 10  # so that a turn works in the first-level cache
 _ROOMY_BYTES = 64 << 20  # past this a stack takes one node a turn, which needs the least memory
+_FIRST_TRIAL, _TRIAL_PART, _CLEARLY = 8, 4, 1.15  # stretches before it, its part of one, and what it must gain
 _SEARCH, _SEARCH_SINGLY, _MEASURE = range(3)
 
 
@@ -76,7 +78,10 @@ class Stack:
     def _allow(self, batch: int) -> None:
         if batch > self._batch_room:
             self._batch_room = room = max(2 * batch, 64)
-            self._values, self._guides = np.empty(room + MARGIN, self.program.visit.value.dtype), np.empty(room + MARGIN)
+            self._values, self._guides = (
+                np.empty(room + MARGIN, self.program.visit.value.dtype),
+                np.empty(room + MARGIN),
+            )
             self._set(values=self._values, guides=self._guides, solution_room=room)
             self._allocate("solutions", 0 if self.program.goal == Goal.COUNT else room)
 
@@ -95,7 +100,9 @@ class Stack:
     def run(self, cutoff: float, turns: int, batch: int, singly: bool = False) -> Harvest:
         """At least one turn, unless there is a fault."""
         self._allow(batch)
-        self._set(job=_SEARCH_SINGLY if singly else _SEARCH, effort=turns, batch=batch, cutoff=self.program.cutoff(cutoff))
+        self._set(
+            job=_SEARCH_SINGLY if singly else _SEARCH, effort=turns, batch=batch, cutoff=self.program.cutoff(cutoff)
+        )
         self._state[State.SIZE] = self.size
         self._kernel.run(self._arguments)
         self.size, _, nodes, solved, best, low, high, end, value = self._state.tolist()
@@ -141,6 +148,7 @@ class CpuWorker(Worker):
         self._node_bytes = program.layout.size * program.dtype.itemsize
         lanes = this_machine().vector_bytes // program.dtype.itemsize
         self._batch = min(max(_BATCH_BYTES // self._node_bytes // lanes, 1) * lanes, _LARGEST_BATCH)
+        self._is_single, self._trial_every, self._until_trial = False, _FIRST_TRIAL, _FIRST_TRIAL
 
     @property
     def size(self) -> int:  # type: ignore[override]
@@ -159,6 +167,18 @@ class CpuWorker(Worker):
         return self._stack.nodes.astype(np.int64)
 
     def advance(self, cutoff: float, turns: int) -> Harvest:
-        import os
-        is_roomy = self.size * self._node_bytes < _ROOMY_BYTES
-        return self._stack.run(cutoff, turns, int(os.environ.get("B", self._batch)) if is_roomy else 1, "S" in os.environ)
+        harvest, pace = self._timed(cutoff, turns, self._is_single)
+        self._until_trial -= 1
+        if self._until_trial > 0 or turns < _TRIAL_PART or not self.size or harvest.suspects is not None:
+            return harvest
+        # Where lanes part ways often, one node at a time is faster. Only a trial tells.
+        trial, other_pace = self._timed(min(cutoff, harvest.value), turns // _TRIAL_PART, not self._is_single)
+        is_better = other_pace > _CLEARLY * pace
+        self._is_single ^= is_better
+        self._trial_every = self._until_trial = _FIRST_TRIAL if is_better else 2 * self._trial_every
+        return harvest.plus(trial, self._stack.program.goal)
+
+    def _timed(self, cutoff: float, turns: int, singly: bool) -> tuple[Harvest, float]:
+        started, is_roomy = time.perf_counter(), self.size * self._node_bytes < _ROOMY_BYTES
+        harvest = self._stack.run(cutoff, turns, self._batch if is_roomy else 1, singly)
+        return harvest, harvest.nodes / (time.perf_counter() - started)

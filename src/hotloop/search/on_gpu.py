@@ -33,13 +33,18 @@ _GIFT_BYTES = 4 << 20  # at most, to another worker
 _SOURCE, _STEP, _TARGET, _COUNT = range(4)  # a row of a plan of moves
 _FULL = {End.TOO_MANY_CHILDREN: "children", End.STACK_FULL: "stack"}
 _FEWEST_TURNS = 16
+_TURNS_TO_GROW = 64  # of each crew, before there are more. Wider at once, the search would be slow to reach a solution
 
 Integers = np.ndarray[Any, np.dtype[np.int64]]
 
 
 def _numbers() -> tuple[ir.Block, Expr, Expr]:
     thread, block = var("thread", U32), var("block", U32)
-    return [ir.Intrinsic("thread", (), thread), ir.Intrinsic("block", (), block)], cast(thread, INDEX), cast(block, INDEX)
+    return (
+        [ir.Intrinsic("thread", (), thread), ir.Intrinsic("block", (), block)],
+        cast(thread, INDEX),
+        cast(block, INDEX),
+    )
 
 
 def search_function(program: Program) -> ir.DeviceFunction:
@@ -87,9 +92,12 @@ class GpuWorker(Worker):
         self._rooms = {"stack": 8 * self._batch, "children": 2 * self._batch}
         self._rooms["solutions"] = 0 if program.goal == Goal.COUNT else 2 * self._batch
         self._sizes, self._turns = np.zeros(0, np.int64), 1
+        self._visited = 0
         self._memory: dict[str, Any] = {}  # and the other arguments of the search
         with self._queue() as queue:
-            self._data = {p.attr: _upload(queue, data) if p.type.is_pointer else data for p, data in program.data.items()}
+            self._data = {
+                p.attr: _upload(queue, data) if p.type.is_pointer else data for p, data in program.data.items()
+            }
 
     @contextmanager
     def _queue(self) -> Iterator[Queue]:
@@ -101,7 +109,9 @@ class GpuWorker(Worker):
 
     def _launch(self, queue: Queue, name: str, blocks: int, values: dict[str, Any]) -> None:
         function, kernel = self._kernels[name]
-        arguments = [values[p.attr] if p.type.is_pointer else p.type.dtype.type(values[p.attr]) for p in function.parameters]
+        arguments = [
+            values[p.attr] if p.type.is_pointer else p.type.dtype.type(values[p.attr]) for p in function.parameters
+        ]
         queue.launch(kernel, blocks, arguments)
 
     def _stride(self, buffer: str) -> int:
@@ -161,7 +171,9 @@ class GpuWorker(Worker):
         self._sizes, self.size = np.diff(ends), nodes.shape[1]
         if self.size:
             source = _upload(queue, nodes.astype(self._program.dtype)), self.size
-            self._move(queue, source, self._buffer("stack"), ends[1:] - 1, 1, self._bottoms(np.arange(crews)), self._sizes)
+            self._move(
+                queue, source, self._buffer("stack"), ends[1:] - 1, 1, self._bottoms(np.arange(crews)), self._sizes
+            )
 
     def take(self, nodes: Words) -> None:
         crews = len(self._sizes)
@@ -199,7 +211,10 @@ class GpuWorker(Worker):
     def _balance(self, queue: Queue) -> bool:
         """Says whether most crews now have work."""
         idle, donors = np.flatnonzero(self._sizes == 0), self._fullest(2)
-        if len(donors) == len(self._sizes) < self._most_crews and self.size > len(donors) * self._batch:
+        if (
+            len(donors) == len(self._sizes) < self._most_crews
+            and self._visited > len(donors) * self._batch * _TURNS_TO_GROW
+        ):
             self._deal(queue, self._all_nodes(queue), min(len(donors) * _CREW_GROWTH, self._most_crews))
         elif pairs := min(len(idle), len(donors)):
             idle, donors, stacks = idle[:pairs], donors[:pairs], self._buffer("stack")
@@ -216,13 +231,14 @@ class GpuWorker(Worker):
             states[:, State.CREW], states[:, State.SIZE] = crews, self._sizes[crews]
             queue.upload(self._memory["states"], states.reshape(-1).view(np.uint8))
             # Launches are short while many crews wait for work, since only between two can they get it.
-            self._turns = min(turns, 2 * self._turns if is_busy else max(self._turns // 2, _FEWEST_TURNS))
+            self._turns = max(min(turns, 2 * self._turns if is_busy else self._turns // 2), _FEWEST_TURNS)
             values = {"cutoff": self._program.cutoff(cutoff), "effort": self._turns, "batch": self._batch}
             self._launch(queue, "search", len(crews), self._data | self._memory | values)
             queue.download(states.reshape(-1).view(np.uint8), self._memory["states"])
             self._sizes[crews] = states[:, State.SIZE]
             self.size = int(self._sizes.sum())
             harvest = self._harvest(queue, crews, states.T)
+            self._visited += harvest.nodes
             full = [name for end, name in _FULL.items() if end in states[:, State.END]]
             if full and harvest.suspects is None:
                 nodes = self._all_nodes(queue)
@@ -244,7 +260,6 @@ class GpuWorker(Worker):
         if len(faulty := crews[state[State.END] == End.FAULT][:1]):
             harvest.suspects = self._fetch(queue, "stack", self._bottoms(faulty), self._sizes[faulty])[:, : self._batch]
         return harvest
-
 
 
 def _upload(queue: Queue, array: np.ndarray[Any, Any]) -> Address:

@@ -67,6 +67,8 @@ class Process:
             self._workers += [GpuWorker(program, numbered_device(options.target, number)) for number in numbers]
         cores = 0 if self._workers else self._ranks.threads() or usable_cores()
         self._workers[:0] = [CpuWorker(program) for _ in range(options.threads or cores)]
+        if program.goal.optimises:
+            Stack(program)  # for the bound, which is due just when time has run out
         is_guided = program.goal.optimises and hasattr(program.problem, "guide") and self._ranks.rank == 0
         self._beams = Beams(program, self.roots) if is_guided else None
 

@@ -19,6 +19,8 @@ from hotloop.search.reader.visit import Visit, read_visit
 
 T = TypeVar("T")
 
+_PADDING = 32  # elements: two vectors
+
 _readings: deque[tuple[Hashable, Visit, dict[Hashable, Any]]] = deque(maxlen=64)  # with what was compiled from each
 
 
@@ -41,7 +43,7 @@ class Program:
         self.visit, self.layout, self._compiled = visit, visit.layout, compiled
         self.dtype = visit.width.word.dtype
         self.data: dict[Expr, Any] = {
-            parameter: np.array(values[visit.replay.places[source]], parameter.type.dtype, order="C")[()]
+            parameter: _padded(np.asarray(values[visit.replay.places[source]], parameter.type.dtype))
             for parameter, source in visit.parameters.items()
         }
 
@@ -83,13 +85,24 @@ class Program:
         return hashlib.sha256(repr([self.goal.value, *parts]).encode()).hexdigest()
 
 
+def _padded(data: np.ndarray[Any, Any]) -> Any:
+    """A number, or a copy of a table after which vectors may be read."""
+    return (
+        np.concatenate([data.ravel(), np.zeros(_PADDING, data.dtype)])[: data.size].reshape(data.shape)
+        if data.ndim
+        else data[()]
+    )
+
+
 def _widest(roots: Sequence[Any]) -> Any:
     """A node whose fields have the most general kinds that any root's have."""
     found = [dict(records.leaves(root, "node")) for root in roots]
 
     def widest(name: str, first: Any) -> Any:
         form_of(name, first)
-        return first if np.ndim(first) else max((np.asarray(each.get(name, first)).item() for each in found), key=kind_of)
+        return (
+            first if np.ndim(first) else max((np.asarray(each.get(name, first)).item() for each in found), key=kind_of)
+        )
 
     return records.mapped(roots[0], "node", widest)
 

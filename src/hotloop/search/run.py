@@ -128,7 +128,9 @@ class Run:
         with self.ranks.together(tell_all=True):
             nodes = process.program.layout.joined(own.open)
             figures = process.least_bound(nodes), process.nodes_left(nodes), listed
-        harvests, bounds, left, lists = zip(*self.ranks.share((replace(own.harvest, solutions=[]), *figures)), strict=True)
+        harvests, bounds, left, lists = zip(
+            *self.ranks.share((replace(own.harvest, solutions=[]), *figures)), strict=True
+        )
         total = self._total(list(harvests))
         total.listed = sum(lists)
         size = total.nodes + sum(left)

@@ -61,7 +61,10 @@ class Tally:
         """As users see them. `least_open` is the least bound of any open node."""
         if not self.goal.optimises:
             return {"solutions": self.count + self.listed}
-        values = {"objective": self.best if self.best < self.ceiling else math.inf, "bound": min(least_open, self.cutoff)}
+        values = {
+            "objective": self.best if self.best < self.ceiling else math.inf,
+            "bound": min(least_open, self.cutoff),
+        }
         return {name: None if math.isinf(value) else value * self.goal.sign + 0 for name, value in values.items()}
 
     def result(self, found: list[Any], least_open: float, is_open: bool, seconds: float) -> Result:

@@ -100,8 +100,12 @@ class Team:
                         harvest = beams.step(cutoff)
                     else:
                         harvest = worker.advance(cutoff, turns)
-                        wanted = min(max(elapsed / _STRETCHES_SO_FAR, worker.longest_stretch / _FIRST_STRETCHES), longest)
-                        turns = max(int(turns * min(wanted / (time.perf_counter() - started), 2 if worker.size else 1)), 1)
+                        wanted = min(
+                            max(elapsed / _STRETCHES_SO_FAR, worker.longest_stretch / _FIRST_STRETCHES), longest
+                        )
+                        turns = max(
+                            int(turns * min(wanted / (time.perf_counter() - started), 2 if worker.size else 1)), 1
+                        )
                 finally:
                     self._end(harvest)
         except BaseException as error:

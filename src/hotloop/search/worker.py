@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from hotloop.errors import Error
 from hotloop.search.layout import Words
+from hotloop.search.protocol import Goal
 
 MOST_BYTES = 2 << 30  # of one worker's buffers
 
@@ -29,6 +30,11 @@ class Harvest:
     solutions: list[Words] = field(default_factory=list)  # when optimising, only the best
     value: float = math.inf  # of that one
     suspects: Words | None = None  # one of them had a fault. They are still open
+
+    def plus(self, later: Harvest, goal: Goal) -> Harvest:
+        better = later if later.value < self.value else self
+        solutions = better.solutions if goal.optimises else self.solutions + later.solutions
+        return Harvest(self.nodes + later.nodes, self.count + later.count, solutions, better.value, later.suspects)
 
 
 class Worker(ABC):

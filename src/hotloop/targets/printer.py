@@ -10,7 +10,7 @@ from itertools import count
 
 from hotloop.kernel import ir
 from hotloop.kernel.expr import Expr, rewrite, terms, walk
-from hotloop.kernel.types import INDEX, Type
+from hotloop.kernel.types import Type
 
 # Operator and precedence, as in C.
 _INFIX = {
@@ -287,6 +287,7 @@ class Printer:
             body = self.lane_by_lane(function, type, names)
         else:
             name += "".join(f"_{arg.type}".rstrip("*") for arg in node.args if arg.type != type)
+            name += f"_{node.attr}" * (node.attr is not None)
             body = self.across_lanes(node)
         parameters = ", ".join(f"{self.type(arg.type)} {letter}" for arg, letter in zip(node.args, names, strict=True))
         return self.define(name, f"{self.helper_qualifiers} {result} {name}({parameters}) {{ {body} }}")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from hotloop.chem.runs.box_run import run_box
 from hotloop.chem.runs.problem import Problem
-from hotloop.targets.ranks import launched
 from hotloop.chem.runs.request import Progress, Request
+from hotloop.targets.ranks import launched
 
 
 def run(request: Request, progress: Progress) -> str | None:

@@ -18,9 +18,9 @@ from hotloop.chem.runs.conditions import Conditions
 from hotloop.chem.runs.grid_input import GridInput
 from hotloop.chem.runs.grid_output import GridOutput, grid_output
 from hotloop.chem.runs.problem import Problem
-from hotloop.targets.ranks import Ranks
 from hotloop.chem.runs.request import Progress
 from hotloop.errors import Error
+from hotloop.targets.ranks import Ranks
 
 _MORE_ON_GPU = 8  # which needs many cells to be busy
 _NAMED_FAILURES = 12

@@ -21,7 +21,9 @@ def integer_matrix(name: str, values: Any) -> Integers:
     if given.ndim != 2 or not given.size:
         raise InputError(f"{name} must be a matrix with at least one row and column, and its shape is {given.shape}.")
     if (matrix != given).any():
-        raise InputError(f"{name} must hold whole numbers, not {given[matrix != given][0]}. Scale it to a smaller unit.")
+        raise InputError(
+            f"{name} must hold whole numbers, not {given[matrix != given][0]}. Scale it to a smaller unit."
+        )
     return matrix
 
 

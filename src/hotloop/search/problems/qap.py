@@ -82,7 +82,9 @@ class QuadraticAssignment:
     def __init__(self, flow: Any, distance: Any) -> None:
         self.flow, self.distance = integer_matrix("flow", flow), integer_matrix("distance", distance)
         if len({*self.flow.shape, *self.distance.shape}) > 1:
-            raise InputError(f"flow and distance must be square and alike, not {self.flow.shape} and {self.distance.shape}.")
+            raise InputError(
+                f"flow and distance must be square and alike, not {self.flow.shape} and {self.distance.shape}."
+            )
         if np.abs(self.flow, dtype=float).sum() * np.abs(self.distance, dtype=float).max() >= 2**58:
             raise InputError("flow and distance are so large that a cost could pass 2**58.")
         self.rising_flows, self.falling_distances = self.flow.argsort(axis=1), (-self.distance).argsort(axis=1)
@@ -105,7 +107,10 @@ class QuadraticAssignment:
         cost = flow[facility, facility] * distance[location, location]
         for other, there in enumerate(node.location):
             if there != OPEN:
-                cost += flow[facility, other] * distance[location, there] + flow[other, facility] * distance[there, location]
+                cost += (
+                    flow[facility, other] * distance[location, there]
+                    + flow[other, facility] * distance[there, location]
+                )
         return cost
 
     def children(self, node: Assignment, incumbent: int) -> Iterator[Assignment]:
@@ -131,7 +136,13 @@ class QuadraticAssignment:
             if (bound + costs[chosen, column]) < incumbent:
                 facility, location = facilities[chosen], locations[column]
                 cost = node.cost + self._added_cost(node, facility, location)
-                child = Assignment(max(bound + costs[chosen, column], node.bound), cost, size - 1, node.location.copy(), node.facility.copy())
+                child = Assignment(
+                    max(bound + costs[chosen, column], node.bound),
+                    cost,
+                    size - 1,
+                    node.location.copy(),
+                    node.facility.copy(),
+                )
                 child.location[facility], child.facility[location] = location, facility
                 yield child
 

@@ -7,8 +7,6 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from math import prod
 from typing import Any
 
-import numpy as np
-
 from hotloop.errors import UnsupportedError
 from hotloop.kernel.python.evaluator import Recorded
 from hotloop.kernel.types import BOOL
@@ -86,7 +84,9 @@ class Array(Recorded):
 
         def inner(indices: Indices) -> Indices:
             kept = iter(indices)
-            return tuple(start + (next(kept) if step == 1 else next(kept) * step) if step else start for start, step, _ in axes)
+            return tuple(
+                start + (next(kept) if step == 1 else next(kept) * step) if step else start for start, step, _ in axes
+            )
 
         return self._view([length for _, step, length in axes if step], inner)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ from hotloop.search.reader import numbers
 from hotloop.search.reader.joins import UNSET, Carried, Join, LoopGaps, forced
 from hotloop.search.reader.library import Span, Stream, span_of
 from hotloop.search.reader.numbers import Number
-from hotloop.search.reader.recorder import ABANDON, Draft, Hints, PathEnded, Recorder, Width, flattened
+from hotloop.search.reader.recorder import ABANDON, Below, Draft, Hints, PathEnded, Recorder, Width, flattened
 from hotloop.search.reader.storage import LONGEST_UNROLLED
 
 Assigned = Sequence[tuple[Frame, set[str]]]
@@ -119,7 +120,9 @@ class FlowReader(Evaluator):
         if go_on[0] == go_on[1]:
             self.recorder.emit(ir.If(condition.expr, *drafts))
         else:  # the branch that goes on needs no block, and so no merging
-            self.recorder.emit(ir.If(~condition.expr if go_on[0] else condition.expr, drafts[go_on[0]]), drafts[go_on[1]])
+            self.recorder.emit(
+                ir.If(~condition.expr if go_on[0] else condition.expr, drafts[go_on[0]]), drafts[go_on[1]]
+            )
         return join.resume(is_inline=go_on[0] != go_on[1])
 
     def enter(self, frame: Frame) -> Any:
@@ -149,7 +152,9 @@ class FlowReader(Evaluator):
     def _control(self, node: ast.stmt, frame: Frame) -> None:
         match node:
             case ast.If(test=test, body=body, orelse=orelse):
-                self.choose(self.evaluate(test, frame), partial(self.run, body, frame), partial(self.run, orelse, frame))
+                self.choose(
+                    self.evaluate(test, frame), partial(self.run, body, frame), partial(self.run, orelse, frame)
+                )
             case ast.While():
                 self._while(node, frame)
             case ast.Return(value=value) if frame in self._consumers:
@@ -199,7 +204,9 @@ class FlowReader(Evaluator):
 
     def consumed(self, node: ast.expr, frame: Frame) -> Any:
         if isinstance(node, ast.ListComp | ast.GeneratorExp):
-            return _Generator(self, Closure(_as_function(node), frame.filename, frame.lookup, {}.__getitem__).frame([], {}))
+            return _Generator(
+                self, Closure(_as_function(node), frame.filename, frame.lookup, {}.__getitem__).frame([], {})
+            )
         return self.evaluate(node, frame)
 
     def _assigned(self, node: ast.For | ast.While, frame: Frame) -> Assigned:
@@ -307,15 +314,9 @@ class FlowReader(Evaluator):
 
 
 def _size(draft: Draft) -> float:
-    """In statements. It is infinite if there is more than arithmetic and branches, since unrolling then gains little."""
-    return sum(
-        1 + _size([item.body, item.otherwise])
-        if isinstance(item, ir.If)
-        else float("inf")
-        if isinstance(item, ir.For | ir.While | ir.Scope | ir.Leave | ir.Intrinsic)
-        else 1
-        for item in flattened(draft)
-    )
+    """In statements. It is infinite if there is more than arithmetic, since unrolling then gains little."""
+    items = list(flattened(draft))
+    return len(items) if all(isinstance(item, ir.Declare | ir.Assign | Below) for item in items) else math.inf
 
 
 @lru_cache(maxsize=1024)

@@ -93,7 +93,9 @@ class Instance(Outside):
             return numbers.stored(recorder, parameter, max(found.kind, Kind.NATURAL))
         pointer = recorder.variable(name, type.pointer)
         self.parameters[pointer] = source
-        storage = Storage(recorder, pointer, Form(found.shape, stored_dtype(np.asarray(source.sample).dtype)), found.kind)
+        storage = Storage(
+            recorder, pointer, Form(found.shape, stored_dtype(np.asarray(source.sample).dtype)), found.kind
+        )
         storage.is_constant = True
         storage.refusal = f"{name} belongs to the problem, which all workers share, so it cannot be written. Copy it."
         host.pin(host.attribute(source, "dtype"))

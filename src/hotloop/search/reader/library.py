@@ -192,7 +192,9 @@ class Library:
         has_key = "key" in keywords
         if not has_key and not _is_symbolic([*arguments, *keywords.values()]) and not name.startswith("rand"):
             result = function(*arguments, **keywords)
-            return self._array(result.tolist(), result.dtype) if isinstance(result, np.ndarray) else numbers.plain(result)
+            return (
+                self._array(result.tolist(), result.dtype) if isinstance(result, np.ndarray) else numbers.plain(result)
+            )
         if function in self._if_symbolic and "axis" not in keywords:
             return self._if_symbolic[function](*arguments, **keywords)
         if function in _ELEMENTWISE and not keywords:
@@ -232,7 +234,9 @@ class Library:
     def _enumerate(self, items: Any, start: Value = 0) -> Any:
         if span := span_of(items):
             return Span(span.start, span.stop, lambda i: (i - span.start + start, span.item(i)))
-        return self._read(routines.numbered, items, start) if isinstance(items, Stream) else list(enumerate(items, start))
+        return (
+            self._read(routines.numbered, items, start) if isinstance(items, Stream) else list(enumerate(items, start))
+        )
 
     def _extreme(self, pick: Any, *values: Any, **options: Any) -> Any:
         items = values[0] if len(values) == 1 else values

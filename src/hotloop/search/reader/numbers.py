@@ -72,7 +72,9 @@ class Number(Recorded):
     def _counted(self, count: Callable[[Expr], Expr]) -> Value:
         recorder = self.recorder
         size = _integer(recorder, absolute(self), "Counting bits")
-        return Number(recorder, cast(count(cast(size.expr, recorder.unsigned)), recorder.word), 0, size.high.bit_length())
+        return Number(
+            recorder, cast(count(cast(size.expr, recorder.unsigned)), recorder.word), 0, size.high.bit_length()
+        )
 
 
 def is_number(value: Any) -> bool:
@@ -83,7 +85,10 @@ def kind_of(value: Value) -> Kind:
     if isinstance(value, Number):
         type, is_signed = value.expr.type.kind, value.low < 0
     else:
-        type, is_signed = "b" if isinstance(value, bool | np.bool_) else "f" if isinstance(value, float | np.floating) else "i", value < 0
+        type, is_signed = (
+            "b" if isinstance(value, bool | np.bool_) else "f" if isinstance(value, float | np.floating) else "i",
+            value < 0,
+        )
     return Kind.BOOLEAN if type == "b" else Kind.REAL if type == "f" else Kind.INTEGER if is_signed else Kind.NATURAL
 
 
@@ -139,7 +144,9 @@ def within(recorder: Recorder, value: Value, low: int, high: Value) -> Value:
     if not isinstance(value, Number):
         return value
     top = range_of(high)[1]
-    return Number(recorder, cast(value.expr, recorder.word), min(max(value.low, low), top), max(min(value.high, top), low))
+    return Number(
+        recorder, cast(value.expr, recorder.word), min(max(value.low, low), top), max(min(value.high, top), low)
+    )
 
 
 def _exact(value: Number) -> Number:
@@ -177,6 +184,9 @@ def _sum(recorder: Recorder, op: str, a: Number, b: Number) -> Value:
 
 
 def _product(recorder: Recorder, op: str, a: Number, b: Number) -> Value:
+    for known, other in ((a, b), (b, a)):
+        if known.low == known.high in (1, -1):
+            return other if known.low == 1 else -other
     ends = _corners(operator.mul, a, b)
     if not _fits(recorder, *ends):
         limit, rough = 2 ** (recorder.word.bits - 2), Type("f", recorder.word.bits)
@@ -189,11 +199,14 @@ def _division(recorder: Recorder, op: str, a: Number, b: Number) -> Value:
     if b.low == b.high > 0 and b.low.bit_count() == 1:
         return apply("rshift", a, b.low.bit_length() - 1) if op == "floordiv" else apply("and", a, b.low - 1)
     recorder.require(expr_of(recorder, apply("ne", b, 0), BOOL))
-    if a.low >= 0 and b.low >= 0:
-        divisor = b.expr if b.low == b.high > 0 else e.greatest(b.expr, 1)
+    if b.low >= 0:
+        divisor, smallest = b.expr if b.low == b.high > 0 else e.greatest(b.expr, 1), max(b.low, 1)
+        quotient = a.expr / divisor
+        if a.low < 0:
+            quotient -= cast(quotient * divisor > a.expr, recorder.word)
         if op == "mod":
-            return _result(recorder, e.binary("rem", a.expr, divisor), 0, max(min(a.high, b.high - 1), 0))
-        return _result(recorder, a.expr / divisor, 0, a.high // max(b.low, 1))
+            return _result(recorder, a.expr - quotient * divisor, 0, max(b.high - 1, 0))
+        return _result(recorder, quotient, min(a.low // smallest, 0), max(a.high // smallest, 0))
     if op == "mod":
         return _result(recorder, UFUNCS["remainder"](a.expr, b.expr), min(b.low, 0), max(b.high, 0))
     size = max(-a.low, a.high)
@@ -240,7 +253,14 @@ _ON_INTEGERS = {"add": _sum, "sub": _sum, "mul": _product, "floordiv": _division
 _ON_INTEGERS |= {"and": _bitwise, "or": _bitwise, "xor": _bitwise, "lshift": _shift, "rshift": _shift}
 _ON_REALS = {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"}
 _ON_REALS |= {"mod": "remainder", "pow": "power"}
-COMPARISONS = {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal", "ne": "not_equal"}
+COMPARISONS = {
+    "lt": "less",
+    "le": "less_equal",
+    "gt": "greater",
+    "ge": "greater_equal",
+    "eq": "equal",
+    "ne": "not_equal",
+}
 OPERATORS = (*_ON_INTEGERS, "truediv")
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 
@@ -52,7 +52,7 @@ class Hints:
             self.known[key], self.are_new = value, True
 
 
-class _Below(NamedTuple):
+class Below(NamedTuple):
     """A check that an unsigned value is below a power of two. Several share one comparison."""
 
     value: Expr
@@ -105,7 +105,7 @@ class Recorder:
             self.emit(ir.assign(FAULT, FAULT | ~condition))
 
     def require_below(self, value: Expr, limit: int) -> None:
-        self.emit(_Below(cast(value, self.unsigned), limit))
+        self.emit(Below(cast(value, self.unsigned), limit))
 
     def stop_if_faulty(self) -> None:
         """After a fault values are arbitrary, so a loop on them might never end."""
@@ -120,15 +120,14 @@ class Recorder:
             unions.clear()
 
         for item in flattened(draft):
-            if isinstance(item, _Below):
+            if isinstance(item, Below):
                 union = self.variable("checked", item.value.type)
                 block.append(ir.Declare(union, unions[item.limit] | item.value if item.limit in unions else item.value))
                 unions[item.limit] = union
                 continue
             if isinstance(item, ir.If | ir.For | ir.While | ir.Scope | ir.Leave):
                 settle()
-                inner = [part for part in ("body", "otherwise") if hasattr(item, part)]
-                item = replace(item, **{part: self.finished(getattr(item, part)) for part in inner})
+                item = ir.with_blocks(item, lambda inner: self.finished(list(inner)))
             block.append(item)
         settle()
         return block

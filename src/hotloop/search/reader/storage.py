@@ -63,7 +63,9 @@ class Storage:
     def new(cls, recorder: Recorder, name: str, form: Form) -> Storage:
         """Its content is undefined."""
         if form.words > MOST_WORDS:
-            raise UnsupportedError(f"An array of shape {form.shape} is too large for a node: the limit is {MOST_WORDS}.")
+            raise UnsupportedError(
+                f"An array of shape {form.shape} is too large for a node: the limit is {MOST_WORDS}."
+            )
         pointer = recorder.variable(name, (F64 if form.dtype.kind == "f" else recorder.word).pointer)
         recorder.emit(ir.Array(pointer, max(form.words, 1)))
         storage = cls(recorder, pointer, form, kind_in(form.dtype), form.item_bits)
@@ -75,7 +77,9 @@ class Storage:
         return load(self.pointer, index_of(index))
 
     def set_words(self, word: Callable[[Value], Expr]) -> None:
-        repeat(self.recorder, self.form.words, lambda index: self.recorder.emit(ir.assign(self.word(index), word(index))))
+        repeat(
+            self.recorder, self.form.words, lambda index: self.recorder.emit(ir.assign(self.word(index), word(index)))
+        )
 
     def _place(self, indices: Sequence[Value]) -> tuple[Expr, Expr | None]:
         """The word, and where in it a packed item starts."""
@@ -94,7 +98,7 @@ class Storage:
 
     def get(self, indices: Sequence[Value]) -> Value:
         recorder, (item, start) = self.recorder, self._place(indices)
-        if not self.is_constant:
+        if not self.is_constant or item.args[1].op != "const":
             item = recorder.declare("item", item)
         if start is None:
             return numbers.stored(recorder, cast(item, numbers.type_of(recorder, self.kind)), self.kind)

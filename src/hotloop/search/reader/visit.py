@@ -75,7 +75,9 @@ def read_visit(problem: Any, root: Any, goal: Goal, narrowest: int) -> Visit:
                         raise
                 if not hints.are_new:
                     return visit
-    raise UnsupportedError(f"{type(problem).__name__} has an integer of over {WIDTHS[-1].bits} bits, which is the limit.")
+    raise UnsupportedError(
+        f"{type(problem).__name__} has an integer of over {WIDTHS[-1].bits} bits, which is the limit."
+    )
 
 
 def _sizes(root: Any, problem: Any) -> set[int]:
@@ -107,8 +109,12 @@ class _VisitReader(MethodReader):
     def visit(self) -> Visit:
         search, measure = self._block(self._search), self._block(self._measure) if self.goal.optimises else []
         host, parameters = self.host, self.instance.parameters
-        constants = [repr(value) for value in host.pinned.values() if isinstance(value, bool | float | str | np.generic)]
-        constants += [repr(value) for source, value in host.pinned.items() if type(value) is int and source.function is not len]
+        constants = [
+            repr(value) for value in host.pinned.values() if isinstance(value, bool | float | str | np.generic)
+        ]
+        constants += [
+            repr(value) for source, value in host.pinned.items() if type(value) is int and source.function is not len
+        ]
         meaning = sorted([*constants, *(ast.unparse(function) for function in self.functions)])
         replay = Replay(host, parameters.values(), host.pinned)
         host.forget_samples()
@@ -275,4 +281,6 @@ class _VisitReader(MethodReader):
         return storage.word
 
 
-_METHODS = {name: ast.Name(name) for name in ("bound", "children", "is_solution", "multiplicity", "guide")}  # for the trail
+_METHODS = {
+    name: ast.Name(name) for name in ("bound", "children", "is_solution", "multiplicity", "guide")
+}  # for the trail

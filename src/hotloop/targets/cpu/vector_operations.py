@@ -69,8 +69,25 @@ def _compress(printer: Printer, node: Expr) -> str:
 
 
 def _gather(printer: Printer, node: Expr) -> str:
-    """Lane by lane. The instruction is no faster on AMD's processors, or on Intel's with current microcode."""
-    return f"return ({printer.type(node.type)}){{{', '.join(f'a[b[{lane}]]' for lane in range(node.type.lanes))}}};"
+    """Lane by lane, or by shuffles. The instruction is no faster on AMD's processors, or on Intel's with current microcode."""
+    type, name = node.type, printer.type(node.type)
+    portable = f"return ({name}){{{', '.join(f'a[b[{lane}]]' for lane in range(type.lanes))}}};"
+    if node.attr is None:
+        return portable
+
+    def chosen(start: int, span: int) -> str:
+        """Shuffles pairs of vectors, and picks among them by the high bits of the index."""
+        if span == 2 * type.lanes:
+            return f"__builtin_shuffle(*({name} *)&a[{start}], *({name} *)&a[{start + type.lanes}], b)"
+        half = span // 2
+        if start + half >= node.attr:
+            return chosen(start, half)
+        mask = f"((b & {half}) != 0)"
+        return f"({name})(({order}){chosen(start + half, half)} & {mask} | ({order}){chosen(start, half)} & ~{mask})"
+
+    order = printer.type(node.args[1].type)
+    span = max(1 << (node.attr - 1).bit_length(), 2 * type.lanes)
+    return _either("defined __clang__", portable, f"return {chosen(0, span)};")
 
 
 def count_bits(printer: Printer, function: str, type: Type, loop: str) -> str:
