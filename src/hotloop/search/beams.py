@@ -1,4 +1,4 @@
-"""Good solutions early: beam searches of growing width, by the problem's `guide`, between stretches of the exact one."""
+"""Good solutions early: ever wider beam searches by the problem's `guide`, between stretches of the exact one."""
 
 from __future__ import annotations
 

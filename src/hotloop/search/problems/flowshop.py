@@ -53,6 +53,7 @@ class FlowShop:
         if self.times.min() < 0 or self.times.sum(dtype=float) >= 2**60:
             raise InputError("times must not be negative, and their sum must be below 2**60.")
         self.loads = self.times.sum(axis=0)
+        self.idle_price = 2 * self.times.mean() / len(self.times)  # found best on Taillard's instances
 
     @classmethod
     def load(cls, source: str | os.PathLike[str], instance: int | None = None) -> FlowShop:
@@ -66,7 +67,7 @@ class FlowShop:
         times, jobs = self.times, len(self.times)
         before = times.cumsum(axis=1) - times
         front, back = before.min(axis=0), (times.sum(axis=1, keepdims=True) - before - times).min(axis=0)
-        places = np.full(jobs, OPEN, small_integers(jobs))
+        places: Any = np.full(jobs, OPEN, small_integers(jobs))
         return Schedule(int((front + self.loads + back).max()), 0, jobs, front, back, self.loads, places)
 
     def children(self, node: Schedule, incumbent: int) -> Iterator[Schedule]:
@@ -99,11 +100,13 @@ class FlowShop:
         return node.first == node.stop
 
     def guide(self, node: Schedule) -> Any:
-        """Idle time matters most at first, and the bound at the end, as in Libralesso and others' beam search (2022)."""
-        done = 1 - (node.stop - node.first) / len(self.times)
-        spans = node.front + node.back
-        idle = ((spans + node.work - self.loads) / (spans + 1)).sum()
-        return node.bound * (done + (1 - done) * idle)
+        """The bound, plus the share of its time that each machine idles at each end, which counts most at first."""
+        busy = np.zeros(len(self.loads), int)
+        for job in range(len(self.times)):
+            if OPEN < node.places[job] < node.first:
+                busy += self.times[job]
+        idle = (node.front - busy) / (node.front + 1) + (node.back + node.work + busy - self.loads) / (node.back + 1)
+        return node.bound + self.idle_price * (node.stop - node.first) * idle.sum()
 
     def solution(self, node: Schedule) -> list[int]:
         """The jobs in order."""
