@@ -1,5 +1,6 @@
 """Output files that appear whole or not at all."""
 
+import glob
 import os
 import tempfile
 from collections.abc import Iterator
@@ -35,10 +36,13 @@ def staged_folder(folder: Path) -> Iterator[Path]:
 
 @contextmanager
 def replaced_whole(path: Path) -> Iterator[BinaryIO]:
-    """Yield a file that takes the path's place once it is safely on the disk. A killed run's remnant is overwritten."""
-    partial = path.with_name(f".{path.name}.partial")
+    """Yield a file that takes the path's place once it is safely on the disk. Killed runs' remnants are removed."""
+    path = Path(os.path.realpath(path))  # through a link
+    partial = path.with_name(f".{path.name}.partial-{os.urandom(4).hex()}")  # or two writers could mix their bytes
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        for remnant in path.parent.glob(f".{glob.escape(path.name)}.partial-????????"):
+            remnant.unlink(missing_ok=True)
         with open(partial, "wb") as file:
             yield file
             file.flush()

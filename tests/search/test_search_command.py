@@ -1,34 +1,19 @@
 """`hotloop search`, on instances small enough for brute force."""
 
-import itertools
 import json
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from search_cases import cost, least_cost, least_makespan, makespan
+from search_launching import run_python
 
 from hotloop.cli import main
 
 TIMES = np.random.default_rng(5).integers(1, 100, (7, 4))
 FLOW, DISTANCE = np.random.default_rng(6).integers(20, size=(2, 6, 6))
 PLAIN = ("--target", "python")  # Where the search is not the point, this saves a compile.
-
-
-def makespan(order):
-    ends = [0] * 5
-    for job, machine in itertools.product(order, range(4)):
-        ends[machine + 1] = max(ends[machine : machine + 2]) + int(TIMES[job, machine])
-    return ends[-1]
-
-
-def cost(places):
-    return (FLOW * DISTANCE[np.ix_(places, places)]).sum()
-
-
-LEAST_MAKESPAN = min(map(makespan, itertools.permutations(range(7))))
+LEAST_MAKESPAN = least_makespan(TIMES)
 
 
 @pytest.fixture
@@ -54,7 +39,7 @@ def test_queens(search):
 
 
 def test_a_stopped_search_says_how_to_resume(search):
-    code, output, _ = search("queens", 22, "--time-limit", 0.05, "--checkpoint", "saved", *PLAIN)
+    code, output, _ = search("queens", 22, "--time-limit", 0.05, "--checkpoint", "saved")
     assert code == 0
     assert "Solutions so far" in output
     assert "again to resume from saved" in output
@@ -65,7 +50,7 @@ def test_flow_shop_with_a_chart(search):
     code, output, _ = search("flowshop", "shop.txt", "--json", "--gantt", "charts/best.png")
     report = json.loads(output)
     assert (code, sorted(report["solution"])) == (0, list(range(7)))
-    assert report["objective"] == report["bound"] == makespan(report["solution"]) == LEAST_MAKESPAN
+    assert report["objective"] == report["bound"] == makespan(TIMES, report["solution"]) == LEAST_MAKESPAN
     assert Path("charts/best.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -84,7 +69,7 @@ def test_qap(search):
     code, output, _ = search("qap", "qap.dat", *PLAIN)
     optimum, places = (line.split(":")[1] for line in output.splitlines()[:2])
     assert code == 0
-    assert int(optimum) == cost(list(map(int, places.split()))) == min(map(cost, itertools.permutations(range(6))))
+    assert int(optimum) == cost(FLOW, DISTANCE, list(map(int, places.split()))) == least_cost(FLOW, DISTANCE)
 
 
 @pytest.mark.parametrize(
@@ -108,11 +93,12 @@ def test_bad_input_is_one_line_and_writes_nothing(search, arguments, cause):
 
 
 def test_ranks_give_one_report_and_one_warning(search):
-    pytest.importorskip("mpi4py")
-    if not (mpiexec := shutil.which("mpiexec", path=Path(sys.executable).parent)):
-        pytest.skip("needs the mpiexec of the mpich wheel")
     Path("twice.txt").write_text(Path("shop.txt").read_text() * 2)
-    command = [mpiexec, "-n", "2", sys.executable, "-m", "hotloop", "search", "flowshop", "twice.txt", "--json"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
-    assert json.loads(done.stdout)["objective"] == LEAST_MAKESPAN
+    done = run_python("-m", "hotloop", "search", "flowshop", "twice.txt", "--json", ranks=2)
+    assert (done.returncode, json.loads(done.stdout)["objective"]) == (0, LEAST_MAKESPAN)
     assert done.stderr.count("has 2 instances") == 1
+
+
+def test_ranks_tell_an_error_once(search):
+    done = run_python("-m", "hotloop", "search", "queens", 8, "--checkpoint", "shop.txt", ranks=2)
+    assert (done.returncode, done.stdout, done.stderr.count("error:")) == (2, "", 1)

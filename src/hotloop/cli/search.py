@@ -17,10 +17,10 @@ import typer
 from hotloop.cli.options import Target, option
 from hotloop.cli.progress import estimate_bar
 from hotloop.errors import InputError
-from hotloop.files import check_output_folder
 
 if TYPE_CHECKING:
     from hotloop.search import Progress, Result
+    from hotloop.targets.ranks import Ranks
 
 search = typer.Typer(no_args_is_help=True, help="Count or optimise exactly, by tree search. Also runs under mpiexec.")
 
@@ -58,7 +58,7 @@ def queens(
                 raise InputError("queens counts solutions, so --upper-bound and --gap have nothing to bound")
             run = _Run(time_limit, checkpoint, checkpoint_every, target, threads, _parse_devices(device))
             problem = Queens(n)
-        result = run.search(count, problem)
+        result = run.search(ranks, count, problem)
         if ranks.rank == 0:
             run.report(result, as_json, _describe_count(result))
 
@@ -94,7 +94,7 @@ def flowshop(
                 if checkpoint and checkpoint.resolve() == gantt.resolve():
                     raise InputError(f"--gantt {gantt} would overwrite the checkpoint")
             problem = FlowShop.load(source, instance)
-        result = run.search(minimize, problem, upper_bound=most, gap=gap)
+        result = run.search(ranks, minimize, problem, upper_bound=most, gap=gap)
         if ranks.rank == 0:
             run.report(result, as_json, _describe_best(result, most, "makespan", "Order of the jobs"))
             if gantt and result.solution is not None:
@@ -125,7 +125,7 @@ def qap(
             run = _Run(time_limit, checkpoint, checkpoint_every, target, threads, _parse_devices(device))
             most = _parse_bound(upper_bound)
             problem = QuadraticAssignment.load(file)
-        result = run.search(minimize, problem, upper_bound=most, gap=gap)
+        result = run.search(ranks, minimize, problem, upper_bound=most, gap=gap)
         if ranks.rank == 0:
             run.report(result, as_json, _describe_best(result, most, "cost", "Location of each facility"))
 
@@ -141,12 +141,8 @@ class _Run:
     threads: int | None
     device: int | list[int] | str | None
 
-    def __post_init__(self) -> None:
-        if self.checkpoint:
-            check_output_folder(self.checkpoint.parent)
-
-    def search(self, function: Callable[..., Result], problem: Any, **limits: Any) -> Result:
-        with estimate_bar("Searching") as show:
+    def search(self, ranks: Ranks, function: Callable[..., Result], problem: Any, **limits: Any) -> Result:
+        with ranks.together(), estimate_bar("Searching") as show:  # so that an error is told once
             return function(problem, **vars(self), **limits, progress=lambda now: show(now.share, _figures(now)))
 
     def report(self, result: Result, as_json: bool, findings: str) -> None:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, TypedDict, Unpack
 
 from hotloop.errors import InputError
 from hotloop.search.in_python import search_in_python
 from hotloop.search.options import Options
-from hotloop.search.protocol import Goal, check_methods
+from hotloop.search.protocol import Goal, check_methods, defines
 from hotloop.search.results import Progress, Result
 from hotloop.search.run import Run
-from hotloop.targets.ranks import launched
+from hotloop.targets.ranks import Ranks, launched
 
 
 class Keywords(TypedDict, total=False):
@@ -28,29 +29,27 @@ class Keywords(TypedDict, total=False):
     progress: Callable[[Progress], None] | None
 
 
-def _options(keywords: Keywords, **own: Any) -> Options:
-    if unknown := keywords.keys() - Keywords.__annotations__.keys():
-        raise InputError(f"This search has no option {', '.join(sorted(unknown))}.")
-    return Options(**keywords, **own)
-
-
-def search(problem: Any, goal: Goal, options: Options) -> Result:
-    check_methods(problem, goal)
-    if options.target == "python":
-        return search_in_python(problem, goal, options)
-    with launched(options.comm) as ranks:
-        return Run(problem, goal, options, ranks).result()
+def _search(problem: Any, goal: Goal, keywords: Keywords, **own: Any) -> Result:
+    is_plain = keywords.get("target") == "python"
+    with nullcontext(Ranks()) if is_plain else launched(keywords.get("comm")) as ranks:
+        with ranks.together(tell_all=True):
+            if unknown := keywords.keys() - Keywords.__annotations__.keys():
+                raise InputError(f"This search has no option {', '.join(sorted(unknown))}.")
+            options = Options(**keywords, **own)
+            if goal == Goal.COUNT and defines(problem, "for_counting"):
+                problem = problem.for_counting()
+            check_methods(problem, goal)
+        return search_in_python(problem, goal, options) if is_plain else Run(problem, goal, options, ranks).result()
 
 
 def count(problem: Any, **keywords: Unpack[Keywords]) -> Result:
     """How many solutions there are."""
-    has_quicker_form = hasattr(problem, "for_counting") and not isinstance(problem, type)
-    return search(problem.for_counting() if has_quicker_form else problem, Goal.COUNT, _options(keywords))
+    return _search(problem, Goal.COUNT, keywords)
 
 
 def solutions(problem: Any, *, limit: int | None = None, **keywords: Unpack[Keywords]) -> Result:
     """Every solution, or up to `limit` of them, in no fixed order. Iterate over the result."""
-    return search(problem, Goal.LIST, _options(keywords, limit=limit))
+    return _search(problem, Goal.LIST, keywords, limit=limit)
 
 
 def minimize(
@@ -65,7 +64,7 @@ def minimize(
 
     `incumbent` is a known solution, or a number that solutions must beat. With `gap`, one within that fraction will do.
     """
-    return search(problem, Goal.MINIMIZE, _options(keywords, worst=upper_bound, incumbent=incumbent, gap=gap))
+    return _search(problem, Goal.MINIMIZE, keywords, worst=upper_bound, incumbent=incumbent, gap=gap)
 
 
 def maximize(
@@ -77,4 +76,4 @@ def maximize(
     **keywords: Unpack[Keywords],
 ) -> Result:
     """As `minimize`, for the greatest value, among those of at least `lower_bound`."""
-    return search(problem, Goal.MAXIMIZE, _options(keywords, worst=lower_bound, incumbent=incumbent, gap=gap))
+    return _search(problem, Goal.MAXIMIZE, keywords, worst=lower_bound, incumbent=incumbent, gap=gap)

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hotloop.errors import InputError, ProblemError
-from hotloop.search.api import search
-from hotloop.search.options import Options
+from hotloop.search import api
 from hotloop.search.plain import Tree, frozen
 from hotloop.search.protocol import Goal, check_methods, roots_of
 
@@ -34,8 +33,9 @@ def check(problem: Any, *, maximize: bool | None = None, most_nodes: int = 1_000
     walk = min(walks, key=lambda walk: (walk.best == math.inf, walk.breaches))
     if walk.breaches:
         raise ProblemError(walk.first_breach)
+    search = api.maximize if walk.goal == Goal.MAXIMIZE else api.minimize
     for target in ("python", "cpu"):
-        found = search(problem, walk.goal, Options(target=target, threads=1)).objective
+        found = search(problem, target=target, threads=1).objective
         value = math.inf if found is None else found * walk.goal.sign
         if not math.isclose(value, walk.best, rel_tol=_ROUNDING if isinstance(walk.best, float) else 0):
             raise ProblemError(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 import numpy as np
 
 from hotloop.search.layout import Words
@@ -9,18 +11,29 @@ from hotloop.search.on_cpu import Stack
 
 _FIRST_PROBES, _PROBES = 4096, 512  # the open nodes differ most, so more of them are taken
 _DEEPEST = 2000
+_SECONDS, _LEVELS_PART = 0.1, 8  # for all the levels, and the part of what is left that one may use
+_LEVEL_BYTES = 2 << 20  # of children, past which a level takes no more probes
+_GROWTH = 4
+_VAST = 1e100
 
 
 def nodes_left(stack: Stack, nodes: Words, cutoff: float, random: np.random.Generator) -> float:
-    total, weight = 0.0, 1.0
+    total, weight, deadline = 0.0, 1.0, time.perf_counter() + _SECONDS
     for level in range(_DEEPEST):
         total += weight * (count := nodes.shape[1])
-        if not count:
+        if not count or total > _VAST:
             break
-        kept = random.permutation(count)[: _PROBES if level else _FIRST_PROBES]
-        weight *= count / len(kept)
-        stack.hold(nodes.take(kept, axis=1))
-        if stack.expand(cutoff).suspects is not None:
-            break
-        nodes = stack.nodes
+        order, now = random.permutation(count)[: _PROBES if level else _FIRST_PROBES], time.perf_counter()
+        probes, children, until = 0, [], now + (deadline - now) / _LEVELS_PART
+        # A few at first, because one node may be slow or have very many children.
+        while probes < len(order):
+            stack.hold(nodes.take(order[probes : _GROWTH * probes + 1], axis=1))
+            probes += stack.size
+            if stack.expand(cutoff).suspects is not None:
+                return total
+            children.append(stack.nodes.copy())
+            if time.perf_counter() > until or sum(part.nbytes for part in children) > _LEVEL_BYTES:
+                break
+        weight *= count / probes
+        nodes = np.concatenate(children, axis=1)
     return total

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import time
-from numbers import Real
 from typing import Any
 
 from hotloop.errors import Error
@@ -25,10 +24,20 @@ def _check_stack(size: int) -> None:
 
 def search_in_python(problem: Any, goal: Goal, options: Options) -> Result:
     tree, stack, started = Tree(problem, goal), list(map(frozen, roots_of(problem)))[::-1], time.perf_counter()
-    if options.incumbent is not None and not isinstance(options.incumbent, Real):
-        stack.append(incumbent_node(problem, options.incumbent))
-    # Whether every bound is an integer is not known here, so the limits are those for floats.
-    tally, found = Tally.start(goal, True, options), []
+    # Until a solution shows that bounds are floats, the limits are those for integers, which prune no more.
+    tally, found = Tally.start(goal, False, options), []
+
+    def keep(node: Any, value: float) -> None:
+        if goal.optimises:
+            if isinstance(value, float) and not tally.is_real:
+                tally.is_real, tally.ceiling = True, Tally.start(goal, True, options).ceiling
+            found.clear()
+        found.append(shown(problem, node))
+        tally.listed += 1
+        tally.add(Harvest(value=value))
+
+    if (known := incumbent_node(problem, options.incumbent)) is not None:
+        keep(known, tree.bound(known, math.inf))
     deadline = started + (math.inf if options.time_limit is None else options.time_limit)
     while stack and time.perf_counter() < deadline and tally.listed < (options.limit or math.inf):
         value, children = tree.visit(node := stack.pop(), tally.cutoff)
@@ -38,10 +47,7 @@ def search_in_python(problem: Any, goal: Goal, options: Options) -> Result:
         if value is not None and goal == Goal.COUNT:
             tally.count += value
         elif value is not None:
-            found = [] if goal.optimises else found
-            found.append(shown(problem, node))
-            tally.listed += 1
-            tally.add(Harvest(value=value))
+            keep(node, value)
     least = min((tree.bound(node, tally.cutoff) for node in stack if goal.optimises), default=math.inf)
     return tally.result(
         found, least, least < tally.cutoff if goal.optimises else bool(stack), time.perf_counter() - started

@@ -46,7 +46,8 @@ class State(IntEnum):
     SUM_LOW = 5  # the multiplicities, by halves so that they cannot overflow
     SUM_HIGH = 6
     END = 7
-    CUTOFF = 8  # its bits, if it is a float
+    TURNS = 8
+    CUTOFF = 9  # its bits, if it is a float
 
 
 class End(IntEnum):
@@ -170,6 +171,7 @@ def search(visit: Visit, goal: Goal, crew: Crew) -> ir.Block:
         ir.Declare(SOLVED_BEFORE, solutions),
         stop(equal(left, 0) | equal(taken, 0) | (solutions + taken > SOLUTION_ROOM), End.PAUSE),
         add(left, -1),
+        add(state[State.TURNS], 1),
         *crew.alone(_zero_counts()),
         *crew.meet(),
         *crew.visit(visit.search, capacity - size, taken),

@@ -17,7 +17,7 @@ from hotloop.search.layout import Words
 from hotloop.search.program import Program
 from hotloop.search.protocol import Goal
 from hotloop.search.reader.visit import COUNTS
-from hotloop.search.worker import MOST_BYTES, Harvest, TooDeepError, Worker
+from hotloop.search.worker import MOST_BYTES, MOST_NODES, Harvest, TooDeepError, Worker
 from hotloop.targets.cpu.compiler import Kernel
 from hotloop.targets.cpu.machine import this_machine
 
@@ -48,15 +48,16 @@ def _columns(rows: int, count: int, dtype: Any) -> np.ndarray[Any, Any]:
 class Stack:
     """A crew's buffers, and the kernels that work on them."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, most_bytes: int = MOST_BYTES) -> None:
         self.program, self.size = program, 0
+        self._most_bytes = min(most_bytes, MOST_NODES * program.node_bytes)
         self._kernel, parameters = program.compiled("cpu", lambda: _compile(program))
         self._places = {parameter.attr: place for place, parameter in enumerate(parameters)}
         self._arguments: list[Any] = [program.data.get(parameter) for parameter in parameters]
         self._buffers: dict[str, np.ndarray[Any, Any]] = {}
         self._state = np.zeros(len(State), np.int64)
         self._set(state=self._state)
-        self._batch_room = 0
+        self._batch_room, self._largest_batch = 0, _LARGEST_BATCH
         self._allocate("stack", 256)
         self._allocate("children", 256)
 
@@ -67,8 +68,8 @@ class Stack:
 
     def _allocate(self, name: str, count: int) -> None:
         program = self.program
-        if (count * program.layout.size * program.dtype.itemsize) > MOST_BYTES:
-            raise TooDeepError(self.size)
+        if count * program.node_bytes > self._most_bytes:
+            raise TooDeepError(max(self.size, count // 2), self._most_bytes)
         whole = _columns(program.layout.size, count, program.dtype)
         buffer = self._buffers[name] = whole[:, MARGIN:-MARGIN]
         self._set(**{name: buffer, f"{name}_stride": whole.shape[1]})
@@ -97,16 +98,17 @@ class Stack:
         self.size = nodes.shape[1]
         self.nodes[...] = nodes
 
-    def run(self, cutoff: float, turns: int, batch: int, singly: bool = False) -> Harvest:
-        """At least one turn, unless there is a fault."""
+    def run(self, cutoff: float, turns: int, wanted: int | None, singly: bool = False) -> Harvest:
+        """At least one turn, unless there is a fault. A turn takes up to `wanted` nodes, or else all of them."""
+        batch = self.size if wanted is None else min(wanted, self._largest_batch)
         self._allow(batch)
         self._set(
             job=_SEARCH_SINGLY if singly else _SEARCH, effort=turns, batch=batch, cutoff=self.program.cutoff(cutoff)
         )
         self._state[State.SIZE] = self.size
         self._kernel.run(self._arguments)
-        self.size, _, nodes, solved, best, low, high, end, value = self._state.tolist()
-        harvest = Harvest(nodes, low + (high << 31))
+        self.size, _, nodes, solved, best, low, high, end, taken, value = self._state.tolist()
+        harvest = Harvest(nodes, low + (high << 31), turns=taken)
         if solved:
             kept = slice(best, best + 1) if self.program.goal.optimises else slice(solved)
             harvest.solutions.append(self._buffers["solutions"][:, kept].astype(np.int64))
@@ -114,14 +116,18 @@ class Stack:
         if end == End.FAULT:
             harvest.suspects = self.nodes[:, :batch].astype(np.int64)
         elif end == End.TOO_MANY_CHILDREN:
-            self._allocate("children", 2 * self._buffers["children"].shape[1])
+            children = self._buffers["children"]
+            if wanted and min(batch, self.size) > 1 and 4 * children.nbytes > min(_ROOMY_BYTES, self._most_bytes):
+                self._largest_batch = batch // 2
+            else:
+                self._allocate("children", 2 * children.shape[1])
         elif end == End.STACK_FULL:
             self.hold(self.nodes, 2 * self._buffers["stack"].shape[1])
-        return harvest if nodes or end in (End.PAUSE, End.FAULT) else self.run(cutoff, turns, batch, singly)
+        return harvest if nodes or end in (End.PAUSE, End.FAULT) else self.run(cutoff, turns, wanted, singly)
 
     def expand(self, cutoff: float) -> Harvest:
         """Replaces every node by its children."""
-        return self.run(cutoff, 1, self.size)
+        return self.run(cutoff, 1, None)
 
     def measure(self, cutoff: float) -> tuple[np.ndarray[Any, Any], np.ndarray[Any, Any]]:
         """The nodes' bounds and guides."""
@@ -137,15 +143,14 @@ class Stack:
         is_faulty, program = np.isnan(guides), self.program
         faulty = program.layout.decode(nodes[:, is_faulty]) if is_faulty.any() else []
         exact = [plain.Tree(program.problem, program.goal).bound(node, cutoff) for node in faulty]
-        return min([*exact, *values[~is_faulty].tolist()], default=math.inf)  # type: ignore[no-any-return]
+        return min(exact if is_faulty.all() else [*exact, values[~is_faulty].min().item()], default=math.inf)
 
 
 class CpuWorker(Worker):
     longest_stretch = 0.002
 
-    def __init__(self, program: Program) -> None:
-        self._stack = Stack(program)
-        self._node_bytes = program.layout.size * program.dtype.itemsize
+    def __init__(self, program: Program, most_bytes: int) -> None:
+        self._stack, self._node_bytes = Stack(program, most_bytes), program.node_bytes
         lanes = this_machine().vector_bytes // program.dtype.itemsize
         self._batch = min(max(_BATCH_BYTES // self._node_bytes // lanes, 1) * lanes, _LARGEST_BATCH)
         self._is_single, self._trial_every, self._until_trial = False, _FIRST_TRIAL, _FIRST_TRIAL

@@ -6,6 +6,7 @@ nodes. The crews start few and their buffers small, and both grow with the searc
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -30,9 +31,10 @@ _CREWS_A_UNIT = 8
 _FIRST_CREWS, _CREW_GROWTH = 4, 4
 _BATCH_WORDS = 32  # that a thread visits in a turn, so that small nodes share the cost of its barriers
 _GIFT_BYTES = 4 << 20  # at most, to another worker
+_ROOMY_PART = 64  # of the budget. Past it a crew takes fewer nodes a turn, which needs less memory
 _SOURCE, _STEP, _TARGET, _COUNT = range(4)  # a row of a plan of moves
 _FULL = {End.TOO_MANY_CHILDREN: "children", End.STACK_FULL: "stack"}
-_FEWEST_TURNS = 16
+_FEWEST_TURNS = 16  # of a launch, unless so many take longer than a stretch
 _TURNS_TO_GROW = 64  # of each crew, before there are more. Wider at once, the search would be slow to reach a solution
 
 Integers = np.ndarray[Any, np.dtype[np.int64]]
@@ -92,7 +94,7 @@ class GpuWorker(Worker):
         self._rooms = {"stack": 8 * self._batch, "children": 2 * self._batch}
         self._rooms["solutions"] = 0 if program.goal == Goal.COUNT else 2 * self._batch
         self._sizes, self._turns = np.zeros(0, np.int64), 1
-        self._visited = 0
+        self._visited, self._fewest_turns = 0, 1
         self._memory: dict[str, Any] = {}  # and the other arguments of the search
         with self._queue() as queue:
             self._data = {
@@ -176,10 +178,12 @@ class GpuWorker(Worker):
             )
 
     def take(self, nodes: Words) -> None:
-        crews = len(self._sizes)
+        crews, count, room = len(self._sizes), nodes.shape[1], self._rooms["stack"]
         with self._queue() as queue:
-            fits = nodes.shape[1] <= crews * self._rooms["stack"]
-            (self._spread if fits else self._deal)(queue, nodes, crews or _FIRST_CREWS)
+            if count <= crews * room:
+                self._spread(queue, nodes, crews)
+            else:  # more crews before longer stacks, which never shrink and would leave no room for more crews
+                self._deal(queue, nodes, min(max(2 * count // room + 1, _FIRST_CREWS), self._most_crews))
 
     def _all_nodes(self, queue: Queue) -> Words:
         return self._fetch(queue, "stack", self._bottoms(np.arange(len(self._sizes))), self._sizes)
@@ -231,10 +235,13 @@ class GpuWorker(Worker):
             states[:, State.CREW], states[:, State.SIZE] = crews, self._sizes[crews]
             queue.upload(self._memory["states"], states.reshape(-1).view(np.uint8))
             # Launches are short while many crews wait for work, since only between two can they get it.
-            self._turns = max(min(turns, 2 * self._turns if is_busy else self._turns // 2), _FEWEST_TURNS)
+            self._turns = max(min(turns, 2 * self._turns if is_busy else self._turns // 2), self._fewest_turns)
             values = {"cutoff": self._program.cutoff(cutoff), "effort": self._turns, "batch": self._batch}
+            started = time.perf_counter()
             self._launch(queue, "search", len(crews), self._data | self._memory | values)
             queue.download(states.reshape(-1).view(np.uint8), self._memory["states"])
+            affordable = states[:, State.TURNS].max() * self.longest_stretch / (time.perf_counter() - started)
+            self._fewest_turns = min(int(affordable) + 1, _FEWEST_TURNS)
             self._sizes[crews] = states[:, State.SIZE]
             self.size = int(self._sizes.sum())
             harvest = self._harvest(queue, crews, states.T)
@@ -243,13 +250,15 @@ class GpuWorker(Worker):
             if full and harvest.suspects is None:
                 nodes = self._all_nodes(queue)
                 self._rooms |= {name: 2 * self._rooms[name] for name in full}
+                if sum(self._rooms.values()) * self._program.node_bytes > self._budget // _ROOMY_PART:
+                    self._batch = max(self._batch // 4, 1)
                 self._deal(queue, nodes, len(self._sizes))
         return harvest
 
     def _harvest(self, queue: Queue, crews: Integers, state: Sequence[Integers]) -> Harvest:
         nodes, low, high = (sum(state[part].tolist()) for part in (State.NODES, State.SUM_LOW, State.SUM_HIGH))
-        harvest, solved = Harvest(nodes, low + (high << 31)), np.flatnonzero(state[State.SOLUTIONS])
-        if len(solved):
+        harvest = Harvest(nodes, low + (high << 31), turns=int(state[State.TURNS].max()))
+        if len(solved := np.flatnonzero(state[State.SOLUTIONS])):
             lasts, counts = state[State.SOLUTIONS] - 1, state[State.SOLUTIONS]
             if self._program.goal.optimises:
                 values = [self._program.value_in(word) for word in state[State.CUTOFF][solved].tolist()]

@@ -36,14 +36,18 @@ class Options:
             check_choice("cpu" if self.target == "python" else self.target, self.threads, device)
         if self.target == "python" and self.checkpoint is not None:
             raise InputError("The python target is for debugging, and keeps no checkpoint.")
-        for name in ("time_limit", "checkpoint_every"):
-            if (value := getattr(self, name)) is not None and not (isinstance(value, Real) and float(value) >= 0):
+        if self.checkpoint is not None and not isinstance(self.checkpoint, str | os.PathLike):
+            raise InputError(f"checkpoint must be a file's path, not {self.checkpoint!r}.")
+        if self.progress is not None and not callable(self.progress):
+            raise InputError(f"progress must be a function that takes a Progress, not {self.progress!r}.")
+        for name in ("checkpoint_every", *["time_limit"] * (self.time_limit is not None)):
+            if not (isinstance(value := getattr(self, name), Real) and float(value) >= 0):
                 raise InputError(f"{name} must be a number of seconds from 0, not {value!r}.")
         if not (isinstance(self.gap, Real) and 0 <= self.gap < 1):
             raise InputError(f"gap must be a fraction from 0 and below 1, such as 0.01, not {self.gap!r}.")
         if self.worst is not None and (not isinstance(self.worst, Real) or math.isnan(self.worst)):
             raise InputError(f"The bound must be a number, not {self.worst!r}.")
-        if isinstance(self.incumbent, float) and math.isnan(self.incumbent):
+        if isinstance(self.incumbent, Real) and math.isnan(self.incumbent):
             raise InputError("incumbent must be a solution or its value, not NaN.")
         if self.limit is not None and not (isinstance(self.limit, Integral) and self.limit > 0):
             raise InputError(f"limit must be a whole number from 1, not {self.limit!r}.")

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 
 import numpy as np
 
-from hotloop.errors import InputError, ProblemError
+from hotloop.errors import ProblemError
 from hotloop.search.beams import Beams
 from hotloop.search.checkpoint import Snapshot
 from hotloop.search.estimate import nodes_left
@@ -17,9 +18,12 @@ from hotloop.search.plain import Tree
 from hotloop.search.program import Program
 from hotloop.search.tally import Tally
 from hotloop.search.team import Team
-from hotloop.search.worker import Harvest, Worker
+from hotloop.search.worker import MOST_BYTES, Harvest, Worker
 from hotloop.targets.cpu.machine import usable_cores
 from hotloop.targets.ranks import Ranks
+
+_STACKS_PART = 4  # of the memory, for all a machine's stacks. Growing or copying one takes as much again
+_MEASURED_BYTES = 16 << 20  # at a time
 
 
 class Process:
@@ -49,8 +53,6 @@ class Process:
         program = self.program
         words = program.layout.encode(node)
         (node,) = program.layout.decode(words)
-        if not program.problem.is_solution(node):
-            raise InputError(f"The incumbent is not a solution: {node}")
         value = Tree(program.problem, program.goal).bound(node, np.inf)
         self.tally.add(Harvest(solutions=[words], value=float(value) if program.is_real else value))
 
@@ -65,8 +67,10 @@ class Process:
 
             numbers = options.devices or range(len(devices(options.target)))
             self._workers += [GpuWorker(program, numbered_device(options.target, number)) for number in numbers]
-        cores = 0 if self._workers else self._ranks.threads() or usable_cores()
-        self._workers[:0] = [CpuWorker(program) for _ in range(options.threads or cores)]
+        threads = options.threads or (0 if self._workers else self._ranks.threads() or usable_cores())
+        stacks = max(threads * self._ranks.on_machine, 1)
+        most_bytes = min(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // _STACKS_PART // stacks, MOST_BYTES)
+        self._workers[:0] = [CpuWorker(program, most_bytes) for _ in range(threads)]
         if program.goal.optimises:
             Stack(program)  # for the bound, which is due just when time has run out
         is_guided = program.goal.optimises and hasattr(program.problem, "guide") and self._ranks.rank == 0
@@ -74,6 +78,11 @@ class Process:
 
     def start(self) -> None:
         self.team = Team(self._workers, self.tally, self._nodes, self._beams)
+        self.team.start()
+
+    def close(self) -> None:
+        if hasattr(self, "team"):
+            self.team.close()
 
     def _restart(self, more: Sequence[Words]) -> None:
         nodes = self.program.layout.joined([*self.snapshot().open, *more])
@@ -90,11 +99,12 @@ class Process:
     def recover(self) -> None:
         """Gets a team going that is stuck, or raises the cause."""
         team, program = self.team, self.program
-        if team.error:
-            raise team.error
-        if team.suspects is not None:
+        if team.is_stuck:
+            self.snapshot()  # waits for the other workers
+            assert team.suspects is not None
             Tree(program.problem, program.goal).explain_fault(program.layout.decode(team.suspects), self.tally.cutoff)
-            self._widen()
+            if team.suspects_cutoff == self.tally.cutoff:  # or else they may now be pruned, which hides the cause
+                self._widen()
             self._restart([])
 
     def snapshot(self) -> Snapshot:
@@ -104,7 +114,9 @@ class Process:
     def least_bound(self, nodes: Words) -> float:
         if not self.program.goal.optimises or not nodes.shape[1]:
             return np.inf
-        return Stack(self.program).least_bound(nodes, self.tally.cutoff)
+        stack, step = Stack(self.program), _MEASURED_BYTES // self.program.node_bytes
+        parts = (nodes[:, start : start + step] for start in range(0, nodes.shape[1], step))
+        return min(stack.least_bound(part, self.tally.cutoff) for part in parts)
 
     def nodes_left(self, nodes: Words) -> float:
         return nodes_left(Stack(self.program), nodes, self.tally.cutoff, self._random)

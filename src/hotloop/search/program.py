@@ -12,7 +12,7 @@ import numpy as np
 from hotloop.kernel.expr import INTERNING, Expr
 from hotloop.search import records
 from hotloop.search.layout import Words, form_of
-from hotloop.search.protocol import NO_INCUMBENT, Goal
+from hotloop.search.protocol import NO_INCUMBENT, Goal, defines
 from hotloop.search.reader.numbers import kind_of
 from hotloop.search.reader.recorder import WIDTHS
 from hotloop.search.reader.visit import Visit, read_visit
@@ -42,6 +42,7 @@ class Program:
         assert values is not None, "the problem's attributes differ from one reading to the next"
         self.visit, self.layout, self._compiled = visit, visit.layout, compiled
         self.dtype = visit.width.word.dtype
+        self.node_bytes = self.layout.size * self.dtype.itemsize
         self.data: dict[Expr, Any] = {
             parameter: _padded(np.asarray(values[visit.replay.places[source]], parameter.type.dtype))
             for parameter, source in visit.parameters.items()
@@ -76,10 +77,10 @@ class Program:
 
     def fingerprint(self) -> str:
         """It differs between problems that cannot share nodes."""
-        if hasattr(self.problem, "identity"):
+        if defines(self.problem, "identity"):
             parts = [_spelling(leaf) for _, leaf in records.leaves(self.problem.identity(), "")]
         else:
-            data = sorted(map(_spelling, self.data.values()))
+            data = map(_spelling, self.data.values())
             root = [_spelling(leaf) for _, leaf in records.leaves(tuple(self.roots), "")]
             parts = [type(self.problem).__qualname__, *self.visit.meaning, *data, *root]
         return hashlib.sha256(repr([self.goal.value, *parts]).encode()).hexdigest()

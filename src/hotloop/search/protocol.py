@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from enum import Enum
+from numbers import Real
 from typing import Any
 
 from hotloop.errors import InputError
@@ -35,6 +36,11 @@ def check_methods(problem: Any, goal: Goal) -> None:
         raise InputError(f"For {goal.value}, {type(problem).__name__} needs these methods: {', '.join(missing)}.")
 
 
+def defines(problem: Any, method: str) -> bool:
+    """In its own class. One that speaks for a whole problem does not hold for a subclass, which may change the rules."""
+    return method in vars(type(problem))
+
+
 def roots_of(problem: Any) -> list[Any]:
     root = problem.root()
     roots = list(root) if inspect.isgenerator(root) else [root]
@@ -52,5 +58,15 @@ def shown(problem: Any, node: Any) -> Any:
     return problem.solution(node) if hasattr(problem, "solution") else node
 
 
-def incumbent_node(problem: Any, solution: Any) -> Any:
-    return problem.node_of(solution) if hasattr(problem, "node_of") else solution
+def incumbent_node(problem: Any, incumbent: Any) -> Any:
+    """None unless it is a solution, as opposed to a number."""
+    if incumbent is None or isinstance(incumbent, Real):
+        return None
+    node = problem.node_of(incumbent) if hasattr(problem, "node_of") else incumbent
+    try:
+        is_solution = problem.is_solution(node)
+    except (AttributeError, TypeError, ValueError, IndexError) as error:
+        raise InputError(f"The incumbent must be a number or a node, not {incumbent!r:.80}.") from error
+    if not is_solution:
+        raise InputError(f"The incumbent is not a solution: {node}")
+    return node

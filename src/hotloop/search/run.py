@@ -6,12 +6,12 @@ import math
 import time
 from collections import Counter
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 from hotloop.errors import InputError
 from hotloop.search.checkpoint import Checkpoint, Snapshot
 from hotloop.search.exchange import Call, Exchange
+from hotloop.search.layout import Words
 from hotloop.search.options import Options
 from hotloop.search.process import Process
 from hotloop.search.program import Program
@@ -41,13 +41,14 @@ class Run:
             limits = (process.tally.ceiling, options.gap, options.limit, options.checkpoint is None)
             if len(set(ranks.share((program.fingerprint(), *limits)))) > 1:
                 raise InputError(
-                    "The ranks were given different problems or options. For searches of their own, pass comm=MPI.COMM_SELF."
+                    "The ranks were given different problems or options. "
+                    "For searches of their own, pass comm=MPI.COMM_SELF."
                 )
 
     def _first_nodes(self) -> list[Any]:
-        process, incumbent = self.process, self.options.incumbent
-        if incumbent is not None and not isinstance(incumbent, Real):
-            process.offer(incumbent_node(process.program.problem, incumbent))
+        process = self.process
+        if (known := incumbent_node(process.program.problem, self.options.incumbent)) is not None:
+            process.offer(known)
         if self.checkpoint is None or (saved := self.checkpoint.read(process.tally)) is None:
             return [process.roots]
         snapshot, self._seconds_before = saved
@@ -60,13 +61,14 @@ class Run:
     def result(self) -> Result:
         with deferred_signals(self.checkpoint is not None) as signals:
             self._started = time.perf_counter()
-            self.process.start()
             try:
+                with self.ranks.together(tell_all=True):
+                    self.process.start()
                 self._rounds(signals)
                 seconds = self._seconds_before + self._elapsed()
-                snapshot = self.process.snapshot()
+                snapshot = self._snapshot()
             finally:
-                self.process.team.close()
+                self.process.close()
             if self.checkpoint:
                 self._save(snapshot)
         return self._result(snapshot, seconds)
@@ -103,10 +105,15 @@ class Run:
                 (Call.REPORT, self._report, _REPORT_EVERY, _REPORTS_SHARE),
             ):
                 if call & task:
-                    started, snapshot = self._elapsed(), process.snapshot()
-                    act(replace(snapshot, open=snapshot.open + ([] if given is None else [given])))
+                    started = self._elapsed()
+                    act(self._snapshot(given))
                     if task in due:
                         due[task] = started + max(every, (self._elapsed() - started) / share)
+
+    def _snapshot(self, given: Words | None = None) -> Snapshot:
+        with self.ranks.together(tell_all=True):
+            snapshot = self.process.snapshot()
+        return snapshot if given is None else replace(snapshot, open=[*snapshot.open, given])
 
     def _total(self, harvests: list[Harvest]) -> Tally:
         total = replace(self.process.tally, nodes=0, count=0, solutions=[], listed=0, best=math.inf)
@@ -121,7 +128,7 @@ class Run:
             if self.checkpoint and parts:
                 total = self._total([part.harvest for part in parts])
                 whole = Snapshot([nodes for part in parts for nodes in part.open], total.as_harvest())
-                self.checkpoint.write(whole, total, self._seconds_before + self._elapsed())
+                self.checkpoint.write(whole, total.cutoff, self._seconds_before + self._elapsed())
 
     def _report(self, own: Snapshot) -> None:
         process, listed = self.process, sum(nodes.shape[1] for nodes in own.harvest.solutions)

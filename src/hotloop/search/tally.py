@@ -35,7 +35,7 @@ class Tally:
             ceilings.append(math.nextafter(worst, math.inf) if is_real or math.isinf(worst) else math.floor(worst) + 1)
         if isinstance(options.incumbent, Real):
             ceilings.append(_round_up(plain(options.incumbent) * goal.sign, is_real))
-        return cls(goal, is_real, min(ceilings), options.gap)
+        return cls(goal, is_real, min(ceilings), float(options.gap))
 
     def add(self, harvest: Harvest) -> None:
         self.nodes += harvest.nodes
@@ -53,7 +53,7 @@ class Tally:
     def cutoff(self) -> float:
         """A node whose bound is this or more is dropped."""
         best = min(self.best, self.rival)
-        if self.gap and best < math.inf:
+        if self.gap and best < self.ceiling:
             best -= self.gap * abs(best) if self.is_real else math.floor(self.gap * abs(best))
         return min(best, self.ceiling)
 

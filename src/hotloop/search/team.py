@@ -6,6 +6,7 @@ gives part of its stack to anyone who waits. So kernels share nothing, and the p
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -27,6 +28,7 @@ class Team:
         self.tally = tally
         self.error: BaseException | None = None
         self.suspects: Words | None = None
+        self.suspects_cutoff = math.inf  # with which their stretch began
         self._workers, self._pool = workers, [nodes] if nodes.shape[1] else []
         lock = threading.Lock()
         self._work_is_due, self._there_is_news = threading.Condition(lock), threading.Condition(lock)
@@ -37,6 +39,8 @@ class Team:
             threading.Thread(target=self._serve, args=(worker, None if place else beams), daemon=True)
             for place, worker in enumerate(workers)
         ]
+
+    def start(self) -> None:
         for thread in self._threads:
             thread.start()
 
@@ -76,40 +80,41 @@ class Team:
         """Gives a copy of every open node. It and the tally agree until the block ends."""
         with self._there_is_news:
             self._is_paused = True
-            self._there_is_news.wait_for(lambda: not self._running)
-            yield [*(worker.open_nodes() for worker in self._workers), *self._pool]
-            self._is_paused = False
-            self._work_is_due.notify_all()
+            try:
+                self._there_is_news.wait_for(lambda: not self._running)
+                if self.error:  # its worker may have lost nodes
+                    raise self.error
+                yield [*(worker.open_nodes() for worker in self._workers), *self._pool]
+            finally:
+                self._is_paused = False
+                self._work_is_due.notify_all()
 
     def close(self) -> None:
         with self._work_is_due:
             self._is_closed = True
             self._work_is_due.notify_all()
         deadline = time.perf_counter() + _PATIENCE
-        for thread in self._threads:
+        for thread in filter(threading.Thread.is_alive, self._threads):
             thread.join(max(deadline - time.perf_counter(), 0))
 
     def _serve(self, worker: Worker, beams: Beams | None) -> None:
-        turns, longest = 1, worker.longest_stretch * max(len(self._workers) / _WORKERS_A_LOCK, 1)
+        is_running, turns = False, 1
+        longest = worker.longest_stretch * max(len(self._workers) / _WORKERS_A_LOCK, 1)
         try:
             while (cutoff := self._begin(worker)) is not None:
-                harvest, started = Harvest(), time.perf_counter()
+                is_running, started = True, time.perf_counter()
                 elapsed = started - self._started
-                try:
-                    if beams and beams.is_due(elapsed):
-                        harvest = beams.step(cutoff)
-                    else:
-                        harvest = worker.advance(cutoff, turns)
-                        wanted = min(
-                            max(elapsed / _STRETCHES_SO_FAR, worker.longest_stretch / _FIRST_STRETCHES), longest
-                        )
-                        turns = max(
-                            int(turns * min(wanted / (time.perf_counter() - started), 2 if worker.size else 1)), 1
-                        )
-                finally:
-                    self._end(harvest)
+                if beams and beams.is_due(elapsed):
+                    harvest = beams.step(cutoff)
+                else:
+                    harvest = worker.advance(cutoff, turns)
+                    wanted = min(max(elapsed / _STRETCHES_SO_FAR, worker.longest_stretch / _FIRST_STRETCHES), longest)
+                    turns = _next_turns(turns, harvest.turns, wanted / (time.perf_counter() - started))
+                self._end(harvest, cutoff)
+                is_running = False
         except BaseException as error:
-            with self._there_is_news:
+            with self._there_is_news:  # at once, or a failed stretch could pass for the end of the work
+                self._running -= is_running
                 self.error = self.error or error
                 self._there_is_news.notify()
 
@@ -135,11 +140,18 @@ class Team:
                     self._hungry -= 1
             return None
 
-    def _end(self, harvest: Harvest) -> None:
+    def _end(self, harvest: Harvest, cutoff: float) -> None:
         with self._there_is_news:
-            self._running -= 1
             self.tally.add(harvest)
+            self._running -= 1
             if harvest.suspects is not None:
-                self.suspects = harvest.suspects
+                self.suspects, self.suspects_cutoff = harvest.suspects, cutoff
             if self._is_paused or self.is_stuck or self._is_idle():
                 self._there_is_news.notify()
+
+
+def _next_turns(allowed: int, taken: int, scale: float) -> int:
+    """A stretch that ended early does not show that a longer one would be short enough."""
+    if scale < 1:
+        return max(int(min(allowed, taken) * scale), 1)
+    return allowed if taken < allowed else math.ceil(allowed * min(scale, 2))

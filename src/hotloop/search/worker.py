@@ -11,12 +11,13 @@ from hotloop.search.layout import Words
 from hotloop.search.protocol import Goal
 
 MOST_BYTES = 2 << 30  # of one worker's buffers
+MOST_NODES = 1 << 25  # in one of them, so that an endless tree of small nodes is soon noticed
 
 
 class TooDeepError(Error):
-    def __init__(self, nodes: int, limit: int = MOST_BYTES) -> None:
+    def __init__(self, nodes: int, limit: int) -> None:
         super().__init__(
-            f"The search's stack overflowed: {nodes:,} open nodes need over {limit >> 20} MiB. "
+            f"The search's stack overflowed: {nodes:,} open nodes need over a worker's {limit >> 20} MiB. "
             "Check that the children come to an end."
         )
 
@@ -30,11 +31,13 @@ class Harvest:
     solutions: list[Words] = field(default_factory=list)  # when optimising, only the best
     value: float = math.inf  # of that one
     suspects: Words | None = None  # one of them had a fault. They are still open
+    turns: int = 0  # that were taken, which may be fewer than were allowed
 
     def plus(self, later: Harvest, goal: Goal) -> Harvest:
         better = later if later.value < self.value else self
         solutions = better.solutions if goal.optimises else self.solutions + later.solutions
-        return Harvest(self.nodes + later.nodes, self.count + later.count, solutions, better.value, later.suspects)
+        nodes, count, turns = self.nodes + later.nodes, self.count + later.count, self.turns + later.turns
+        return Harvest(nodes, count, solutions, better.value, later.suspects, turns)
 
 
 class Worker(ABC):

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import atexit
 import os
+import sys
 import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from hotloop.errors import Error, InputError, ToolchainError
+from hotloop.errors import Error, ToolchainError
 from hotloop.targets.cpu.machine import usable_cores
 
 Table = np.ndarray[Any, np.dtype[np.int64]]
@@ -27,6 +30,7 @@ class Ranks:
     """A single process. The first rank writes the output, and reports the errors of all."""
 
     rank, size = 0, 1
+    on_machine = 1  # how many share this one's memory
 
     def threads(self) -> int | None:
         """This rank's share of the cores."""
@@ -67,6 +71,7 @@ class _MpiRanks(Ranks):
         node = self._world.Split_type(mpi.COMM_TYPE_SHARED)
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(usable_cores()))
         self._threads = share_of_cores(cores, node.allgather(cores))
+        self.on_machine = node.size
         node.Free()
 
     def threads(self) -> int | None:
@@ -128,6 +133,7 @@ def launched(comm: Any = None) -> Iterator[Ranks]:
         ) from error
     if count not in (None, MPI.COMM_WORLD.size):
         raise ToolchainError("mpi4py uses another MPI library than this mpiexec. Start the job with that library's.")
+    _abort_after_a_traceback(run)
     world = (MPI.COMM_WORLD if comm is None else comm).Dup()  # apart from the caller's own messages
     ranks = _MpiRanks(MPI, world)
     try:
@@ -136,7 +142,20 @@ def launched(comm: Any = None) -> Iterator[Ranks]:
         time.sleep(_TIME_TO_TIDY if ranks.rank else 0)
         run.set_abort_status(_INTERRUPTED)  # the others may not have had the signal
         raise
+    except Exception:
+        world.Free()
+        raise
     world.Free()
+
+
+@cache
+def _abort_after_a_traceback(run: Any) -> None:
+    """A rank whose script fails would otherwise wait in MPI's finalisation, while the others wait for it."""
+
+    @atexit.register
+    def abort() -> None:
+        if isinstance(getattr(sys, "last_value", None), Exception) and not hasattr(sys, "ps1"):
+            run.set_abort_status(1)
 
 
 def share_of_cores(own: Collection[int], of_node: Sequence[Collection[int]]) -> int:
@@ -155,6 +174,6 @@ def _wait_until(is_done: Callable[[], Any], nap: float = _NAP) -> None:
 def _portable(error: Exception, rank: int) -> Exception:
     """One that can be pickled, and has the same exit code."""
     if isinstance(error, Error | MemoryError):
-        kind = InputError if isinstance(error, InputError) else Error
+        kind = next((kind for kind in type(error).__mro__ if kind.__module__ == Error.__module__), Error)
         return kind(f"rank {rank}: {str(error) or 'there is not enough memory'}")
     return RuntimeError(f"rank {rank}: {''.join(traceback.format_exception(error))}")
