@@ -28,6 +28,12 @@ def frozen(node: Any) -> Any:
     return records.mapped(node, "", copied)
 
 
+def _is_overflow(error: Exception) -> bool:
+    """Of NumPy's fixed-size integers, which a wider kernel may not share. Other errors of this class it does share."""
+    text = str(error)
+    return text.startswith("overflow") or (isinstance(error, OverflowError) and text.startswith("Python int"))
+
+
 class Tree:
     """Values have the sign that makes smaller better."""
 
@@ -69,7 +75,7 @@ class Tree:
             except Error:
                 raise
             except Exception as error:
-                if isinstance(error, OverflowError) or str(error).startswith("overflow"):
+                if _is_overflow(error):
                     continue
                 place = traceback.extract_tb(error.__traceback__)[-1]
                 text = f"{place.filename}:{place.lineno}: {type(error).__name__}: {error}\n    {place.line}\nat {node}"

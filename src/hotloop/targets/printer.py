@@ -141,7 +141,8 @@ class Printer:
                 lines += map(store, targets, texts)
             case ir.For(counter, start, stop, body, step):
                 first, last, stride = self.expressions([start, stop, step], lines)
-                name, last = counter.attr, f"({last})" if stop.op in ("select", "mod", "floordiv") else last
+                is_loose = stop.op in ("select", "mod", "floordiv", "and", "or", "xor")  # it may bind less than `<`
+                name, last = counter.attr, f"({last})" if is_loose else last
                 lines += self.braces(
                     f"for ({self.declaration(counter)} = {first}; {name} < {last}; {name} += {stride})", body
                 )
@@ -149,7 +150,8 @@ class Printer:
                 lines += self.braces(f"while ({self.inline(condition)})", body)
             case ir.If(condition, body, otherwise):
                 (text,) = self.expressions([condition], lines)
-                lines += self.braces("" if condition.op == "const" and condition.attr else f"if ({text})", body)
+                is_certain = condition.op == "const" and condition.attr and not otherwise
+                lines += self.braces("" if is_certain else f"if ({text})", body)
                 if otherwise:
                     lines[-1:] = self.braces("} else", otherwise)
             case ir.Break():

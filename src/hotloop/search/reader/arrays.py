@@ -20,7 +20,7 @@ Indices = tuple[Value, ...]
 
 
 class Array(Recorded):
-    """A slice's length may be known only at run time. A result that nothing can change is worked out where it is read."""
+    """A slice's length may be known only at run time. A result that cannot change is worked out where it is read."""
 
     ATTRIBUTES = ("shape", "ndim", "size", "dtype", "T", "copy", "fill", "astype")
     __array_ufunc__ = None
@@ -33,7 +33,8 @@ class Array(Recorded):
         self.same_as: Storage | None = None  # that has just its content
         self.site: Hashable = None  # that made it, if it has no storage
         self.is_list = False
-        self.born = recorder.now()
+        self.born = self.made = recorder.now()  # a view has the first from its base
+        self.stand_ins: list[tuple[Storage, int]] = []  # the copies that joins have made of it or its views, and when
 
     @classmethod
     def on(cls, storage: Storage, dtype: Any = None) -> Array:
@@ -66,9 +67,16 @@ class Array(Recorded):
     def __bool__(self) -> bool:
         raise UnsupportedError("An array is neither true nor false. Use any(), all() or len().")
 
+    def as_kind(self, is_list: bool) -> Array:
+        """The same elements, as a list or as one of NumPy's arrays."""
+        view = self._view(self.shape, lambda indices: indices)
+        view.is_list, view.same_as = is_list, self.same_as
+        return view
+
     def _view(self, shape: Sequence[Value], inner: Callable[[Indices], Indices]) -> Array:
         view = Array(self.recorder, shape, self.dtype, lambda indices: self.get(inner(indices)))
         view.storage, view.site, view.is_list, view.born = self.storage, self.site, self.is_list, self.born
+        view.stand_ins = self.stand_ins
         view.to_storage = lambda indices: self.to_storage(inner(indices))
         return view
 
@@ -78,7 +86,7 @@ class Array(Recorded):
             raise UnsupportedError(f"There are {len(keys)} indices for an array with {self.ndim} axes.")
         keys += [slice(None)] * (self.ndim - len(keys))
         axes = [
-            _sliced(key, length) if isinstance(key, slice) else (checked_index(self.recorder, key, length), 0, None)
+            sliced(key, length) if isinstance(key, slice) else (checked_index(self.recorder, key, length), 0, None)
             for key, length in zip(keys, self.shape, strict=True)
         ]
 
@@ -98,12 +106,16 @@ class Array(Recorded):
         return view.get(()) if not view.shape else view.copy() if self.is_list and isinstance(key, slice) else view
 
     def _picked(self, keys: Sequence[Any]) -> Any:
-        if len(keys) != self.ndim or any(isinstance(key, slice) or getattr(key, "dtype", "") == bool for key in keys):
-            raise UnsupportedError("Arrays as indices must hold integers, one for each axis. For a mask, use np.where.")
+        if len(keys) != self.ndim or any(isinstance(key, slice) for key in keys):
+            raise UnsupportedError("With an array as an index, every axis needs an integer or an array. Write a loop.")
         return elementwise(lambda *indices: self[indices], *keys, also=self)
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if any(isinstance(part, Array | list) for part in (key if isinstance(key, tuple) else (key,))):
+            raise UnsupportedError("Assigning through an array of indices or a mask cannot be compiled. Write a loop.")
         view, recorder = self._select(key), self.recorder
+        if self.is_list and view.shape and (view.ndim > 1 or not isinstance(key, slice)) and self.storage:
+            raise UnsupportedError("A row of a list cannot be replaced. Use a NumPy array.")
         if isinstance(value, list | tuple):
             value = as_array(recorder, value)
         if isinstance(value, Array) and value.storage is not None and value.storage is self.storage:
@@ -112,6 +124,8 @@ class Array(Recorded):
             return recorder.hints.learn(("is written", self.site))
         if self.storage.refusal:
             raise UnsupportedError(self.storage.refusal)
+        if self.is_list and view.shape and isinstance(value, Array):  # Python would change the list's length
+            recorder.require(numbers.expr_of(recorder, view.shape[0] == value.shape[0], BOOL))
         if self.is_list:  # which takes any number, as it is
             kind = kind_in(value.dtype) if isinstance(value, Array) else numbers.kind_of(value)
             if max(kind, Kind.INTEGER if kind else kind) > self.storage.kind:
@@ -119,6 +133,9 @@ class Array(Recorded):
         storage, shape = self.storage, _broadcast(recorder, [view, value])
         if len(shape) > view.ndim:
             raise UnsupportedError("This assigns an array to a place with fewer axes.")
+        for room, length in zip(view.shape, shape, strict=True):
+            if room is not length:
+                recorder.require(numbers.expr_of(recorder, room == length, BOOL))
         each_index(recorder, view.shape, lambda indices: storage.put(view.to_storage(indices), _at(value, indices)))
 
     def fill(self, value: Value) -> None:
@@ -156,9 +173,14 @@ class Array(Recorded):
         copy.site = site
         return copy
 
-    def copy(self) -> Array:
+    def copy(self, *, is_deep: bool = False) -> Array:
         copy = Array(self.recorder, self.shape, self.dtype, self.get)
         copy.same_as, copy.is_list = self.same_as, self.is_list
+        if self.is_list and self.ndim > 1 and not is_deep:
+            copy = copy.in_storage()
+            assert copy.storage
+            copy.storage.refusal = "This copy of a list shares its rows. Copy each row, or use a NumPy array."
+            return copy
         return copy.settled(self.is_constant)
 
     def astype(self, dtype: Any) -> Array:
@@ -181,7 +203,7 @@ def checked_index(recorder: Recorder, index: Any, length: Value) -> Value:
     return numbers.within(recorder, index, 0, length - 1)
 
 
-def _sliced(key: slice, length: Value) -> tuple[Value, int, Value]:
+def sliced(key: slice, length: Value) -> tuple[Value, int, Value]:
     """The start, the step and the length."""
     step = 1 if key.step is None else operator.index(key.step)
     first, last = (0, length) if step > 0 else (-1, length - 1)
@@ -248,8 +270,13 @@ def as_array(recorder: Recorder, value: Any, dtype: Any = None) -> Array:
     """From an array, or from sequences of numbers or of arrays."""
     if isinstance(value, Array):
         return value if dtype is None or dtype == value.dtype else value.in_storage(dtype)
+    if value is None or isinstance(value, str):
+        raise UnsupportedError(f"An array holds numbers, not {numbers.describe(value)}.")
+    value = list(value)
     items = [item if numbers.is_number(item) else as_array(recorder, item) for item in value]
     inner = {tuple(map(operator.index, getattr(item, "shape", ()))) for item in items} or {()}
+    if len({id(row) for row in value if isinstance(row, list)}) < sum(isinstance(row, list) for row in value):
+        raise UnsupportedError("The rows of this list are one and the same list. Use a NumPy array.")
     if len(inner) > 1:
         raise UnsupportedError("The rows of an array must have one length.")
     kinds = [kind_in(item.dtype) if isinstance(item, Array) else numbers.kind_of(item) for item in items]
@@ -263,13 +290,16 @@ def as_array(recorder: Recorder, value: Any, dtype: Any = None) -> Array:
 def _operate(op: str, a: Any, b: Any) -> Any:
     if all(getattr(x, "is_list", isinstance(x, list | tuple)) for x in (a, b) if not numbers.is_number(x)):
         raise UnsupportedError("Lists cannot be joined, repeated or compared as the search runs. Use NumPy arrays.")
-    if op in ("add", "mul") and all(getattr(x, "dtype", None) == bool for x in (a, b)):
+    if op in ("add", "mul") and all(isinstance(x, Array) and x.dtype.kind == "b" for x in (a, b)):
         op = "or" if op == "add" else "and"
     return elementwise(lambda x, y: numbers.apply(op, x, y), a, b)
 
 
 def _update(op: str, array: Array, other: Any) -> Array:
-    array[:] = _operate(op, array, other)
+    result = _operate(op, array, other)
+    if result.dtype.kind == "f" != array.dtype.kind:
+        raise UnsupportedError("This puts floats into an array of integers. Make the array with dtype=float.")
+    array[:] = result
     return array
 
 

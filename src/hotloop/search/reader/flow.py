@@ -7,10 +7,10 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
-from hotloop.errors import UnsupportedError
+from hotloop.errors import Error, ProblemError, UnsupportedError
 from hotloop.kernel import ir
 from hotloop.kernel.expr import FALSE, TRUE, Expr
 from hotloop.kernel.python import liveness
@@ -19,15 +19,31 @@ from hotloop.kernel.python.frames import Closure, Frame
 from hotloop.kernel.python.host import Host
 from hotloop.kernel.types import BOOL
 from hotloop.search.reader import numbers
+from hotloop.search.reader.generators import as_function, is_generator
 from hotloop.search.reader.joins import UNSET, Carried, Join, LoopGaps, forced
-from hotloop.search.reader.library import Span, Stream, span_of
 from hotloop.search.reader.numbers import Number
-from hotloop.search.reader.recorder import ABANDON, Below, Draft, Hints, PathEnded, Recorder, Width, flattened
+from hotloop.search.reader.recorder import (
+    ABANDON,
+    Below,
+    Draft,
+    Hints,
+    Loop,
+    PathEnded,
+    Recorder,
+    TooNarrowError,
+    Width,
+    flattened,
+)
+from hotloop.search.reader.sequences import Span, Stream, condition_of, span_of
 from hotloop.search.reader.storage import LONGEST_UNROLLED
 
 Assigned = Sequence[tuple[Frame, set[str]]]
 
 _LARGEST_UNROLLED = 400  # statements
+
+
+class VaryingLengthError(UnsupportedError):
+    """A generator's items were needed one by one, and their number depends on the node."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +64,7 @@ class _Generator(Stream):
 
         def keep(item: Any) -> None:
             if self.reader.recording is not recording:
-                raise UnsupportedError("A list cannot have a length that depends on the node. Loop over the items.")
+                raise VaryingLengthError("The number of these items depends on the node, and must not here.")
             items.append(item)
 
         self.reader.iterate(self, _Consumer(keep, unrolls=True))
@@ -68,9 +84,19 @@ class FlowReader(Evaluator):
 
     @contextmanager
     def _at(self, node: ast.AST) -> Iterator[None]:
-        self.trail.append(node)
+        # The evaluator makes these two anew in each reading, for chains and lambdas, so a part stands for them.
+        part = node.values[0] if isinstance(node, ast.BoolOp) else node.value if isinstance(node, ast.Return) else None
+        self.trail.append(part or node)
         try:
             yield
+        except (IndexError, ZeroDivisionError):  # it is an error only if a node gets here
+            raise self._fault() from None
+        except (Error, PathEnded, TooNarrowError):
+            raise
+        except (NameError, AttributeError, KeyError) as error:
+            raise ProblemError(f"{type(error).__name__}: {error}") from None
+        except (TypeError, ValueError, ArithmeticError) as error:
+            raise UnsupportedError(f"This cannot be compiled: {error}.") from None
         finally:
             self.trail.pop()
 
@@ -80,7 +106,10 @@ class FlowReader(Evaluator):
         recording, jumps = self.recording, [join.jumps for join in self._open]
         self.recording = object() if is_conditional else recording
         with self.recorder.into([]) as draft, suppress(PathEnded):
-            yield draft
+            try:
+                yield draft
+            except IndexError:  # from the items of a loop
+                raise self._fault() from None
         if jumps == [join.jumps for join in self._open]:
             self.recording = recording
 
@@ -104,7 +133,7 @@ class FlowReader(Evaluator):
         return join.resume(is_inline=not join.jumps)
 
     def choose(self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
-        if not isinstance(condition := numbers.truth(condition), Number):
+        if not isinstance(condition := condition_of(condition), Number):
             return if_true() if condition else if_false()
         join, drafts, go_on = self.join("if"), [], []
         for action in (if_true, if_false):
@@ -126,7 +155,7 @@ class FlowReader(Evaluator):
         return join.resume(is_inline=go_on[0] != go_on[1])
 
     def enter(self, frame: Frame) -> Any:
-        return _Generator(self, frame) if _is_generator(frame.function) else self._run_function(frame)
+        return _Generator(self, frame) if is_generator(frame.function) else self._run_function(frame)
 
     def _run_function(self, frame: Frame) -> Any:
         join = self._returns[frame] = self.join("returned")
@@ -139,10 +168,7 @@ class FlowReader(Evaluator):
 
     def statement(self, node: ast.stmt, frame: Frame) -> None:
         with self._at(node):
-            try:
-                self._control(node, frame)
-            except (IndexError, ZeroDivisionError):  # it is an error only if a node gets here
-                raise self._fault() from None
+            self._control(node, frame)
 
     def _fault(self) -> PathEnded:
         self.recorder.require(FALSE)
@@ -158,8 +184,9 @@ class FlowReader(Evaluator):
             case ast.While():
                 self._while(node, frame)
             case ast.Return(value=value) if frame in self._consumers:
-                if value and not _is_generator(frame.function):
-                    self.iterate(self.consumed(value, frame), self._consumers[frame])
+                if value and not is_generator(frame.function):
+                    items = self.streamed(value, frame)
+                    self.iterate(() if items is None else items, self._consumers[frame])
                 raise self._returns[frame].jump()
             case ast.Return(value=value):
                 raise self._returns[frame].jump(value and self.evaluate(value, frame))
@@ -168,11 +195,18 @@ class FlowReader(Evaluator):
             case ast.Expr(value=ast.Yield(value=value)):
                 self._consumers[frame].take(value and self.evaluate(value, frame))
             case ast.Expr(value=ast.YieldFrom(value=value)):
-                self.iterate(self.consumed(value, frame), self._consumers[frame])
+                self.iterate(self.streamed(value, frame), self._consumers[frame])
             case ast.Assert(test=test):
-                self.recorder.require(numbers.expr_of(self.recorder, numbers.truth(self.evaluate(test, frame)), BOOL))
+                self.recorder.require(numbers.expr_of(self.recorder, condition_of(self.evaluate(test, frame)), BOOL))
             case ast.Raise():
                 raise self._fault()
+            case ast.Assign(targets=[ast.Attribute()]) | ast.AugAssign(target=ast.Attribute()):
+                raise UnsupportedError(
+                    "Attributes cannot be assigned. Make a changed node with ._replace() or dataclasses.replace(), "
+                    "and keep whatever else changes in the node too."
+                )
+            case ast.Try():
+                raise UnsupportedError("`try` cannot be compiled. Test for the case with `if`.")
             case _:
                 super().statement(node, frame)
 
@@ -180,8 +214,9 @@ class FlowReader(Evaluator):
         with self._at(node):
             if isinstance(node, ast.GeneratorExp):
                 return self.consumed(node, frame)
-            if isinstance(node, ast.ListComp):
-                return self.made(list(self.consumed(node, frame)))
+            if isinstance(node, ast.NamedExpr):
+                self.bind(node.target, self.evaluate(node.value, frame), frame)
+                node = node.target
             value = forced(super().evaluate(node, frame))
         if value is UNSET:
             raise UnsupportedError(f"{ast.unparse(node)} has not been assigned.")
@@ -203,11 +238,16 @@ class FlowReader(Evaluator):
         return value.like(self.recorder.declare(name, value.expr))
 
     def consumed(self, node: ast.expr, frame: Frame) -> Any:
-        if isinstance(node, ast.ListComp | ast.GeneratorExp):
-            return _Generator(
-                self, Closure(_as_function(node), frame.filename, frame.lookup, {}.__getitem__).frame([], {})
-            )
-        return self.evaluate(node, frame)
+        return self.streamed(node, frame) if isinstance(node, ast.GeneratorExp) else self.evaluate(node, frame)
+
+    def streamed(self, node: ast.expr, frame: Frame) -> Any:
+        """For a use that cannot tell a list from a generator."""
+        if not isinstance(node, ast.ListComp | ast.GeneratorExp):
+            return self.evaluate(node, frame)
+        first = self.evaluate(node.generators[0].iter, frame)
+        return _Generator(
+            self, Closure(as_function(node), frame.filename, frame.lookup, {}.__getitem__).frame([first], {})
+        )
 
     def _assigned(self, node: ast.For | ast.While, frame: Frame) -> Assigned:
         outer = self._consumers[frame].assigned if frame in self._consumers else ()
@@ -248,7 +288,7 @@ class FlowReader(Evaluator):
             self._pass(node, frame, end)
 
         def whole() -> None:
-            self._record(self._assigned(node, frame), partial(ir.While, TRUE), one_pass)
+            self._record(self._assigned(node, frame), partial(ir.While, TRUE), one_pass, math.inf)
             raise PathEnded
 
         self.scoped(end, whole)
@@ -282,16 +322,17 @@ class FlowReader(Evaluator):
         recorder.origins[counter], self.counters[counter] = (start, stop), hint
         index = Number(recorder, counter, low, max(numbers.range_of(span.stop)[1] - 1, low))
         try:
-            body = self._record(
-                consumer.assigned, partial(ir.For, counter, start, stop), lambda: consumer.take(span.item(index))
-            )
+            loop, passes = partial(ir.For, counter, start, stop), index.high - low + 1
+            body = self._record(consumer.assigned, loop, lambda: consumer.take(span.item(index)), passes)
         except NeedsConstantError as error:
             error.value = counter if error.value is None else error.value
             raise
         if is_known and span.length <= LONGEST_UNROLLED and span.length * _size(body) <= _LARGEST_UNROLLED:
             recorder.hints.learn(hint)
 
-    def _record(self, assigned: Assigned, loop: Callable[[Draft], ir.Statement], one_pass: Callable[[], None]) -> Draft:
+    def _record(
+        self, assigned: Assigned, loop: Callable[[Draft], ir.Statement], one_pass: Callable[[], None], passes: float
+    ) -> Draft:
         recorder, site = self.recorder, self.recorder.site()
         gaps = LoopGaps(recorder.gap(), [], [], [], recorder.now())
         carried = [
@@ -301,12 +342,14 @@ class FlowReader(Evaluator):
         ]
         for frame, name, value in carried:
             frame.variables[name] = value.at_head
+        recorder.loops.append(Loop(gaps.start, passes))
         with self._drafting() as body:
             recorder.emit(gaps.head)
             one_pass()
             recorder.emit(gaps.back)
             for frame, name, value in carried:
                 value.close(frame.variables.get(name, UNSET))
+        recorder.loops.pop()
         recorder.emit(loop(body), gaps.after)
         for frame, name, value in carried:
             frame.variables[name] = value.at_end
@@ -317,28 +360,3 @@ def _size(draft: Draft) -> float:
     """In statements. It is infinite if there is more than arithmetic, since unrolling then gains little."""
     items = list(flattened(draft))
     return len(items) if all(isinstance(item, ir.Declare | ir.Assign | Below) for item in items) else math.inf
-
-
-@lru_cache(maxsize=1024)
-def _is_generator(function: ast.AST) -> bool:
-    pending = list(ast.iter_child_nodes(function))
-    while pending:
-        if isinstance(node := pending.pop(), ast.Yield | ast.YieldFrom):
-            return True
-        if not isinstance(node, ast.FunctionDef | ast.Lambda):
-            pending += ast.iter_child_nodes(node)
-    return False
-
-
-@lru_cache(maxsize=1024)
-def _as_function(node: ast.ListComp | ast.GeneratorExp) -> ast.FunctionDef:
-    """A comprehension as the generator that it stands for. The same one each time, since hints are kept by syntax."""
-    body: ast.stmt = ast.Expr(ast.Yield(node.elt))
-    for clause in reversed(node.generators):
-        for test in reversed(clause.ifs):
-            body = ast.If(test, [body], [])
-        body = ast.For(clause.target, clause.iter, [body], [])
-    function = ast.parse("def items(): pass").body[0]
-    assert isinstance(function, ast.FunctionDef)
-    function.body = [body]
-    return ast.fix_missing_locations(ast.copy_location(function, node))

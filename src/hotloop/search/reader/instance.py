@@ -5,22 +5,26 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import FunctionType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from hotloop.errors import InputError
+from hotloop.errors import InputError, UnsupportedError
 from hotloop.kernel.expr import Expr
+from hotloop.kernel.python.evaluator import Recorded
 from hotloop.kernel.python.host import Host, Source
 from hotloop.kernel.python.outside import Outside
 from hotloop.kernel.types import F64
+from hotloop.search import records
 from hotloop.search.layout import Form, stored_dtype
 from hotloop.search.reader import numbers
 from hotloop.search.reader.arrays import Array
-from hotloop.search.reader.library import Span
 from hotloop.search.reader.numbers import Kind
 from hotloop.search.reader.recorder import WIDTHS, Recorder, TooNarrowError
+from hotloop.search.reader.sequences import Span
 from hotloop.search.reader.storage import Storage
+
+_LONGEST_RECORD = 4  # longer tuples of one kind are the rows of a table
 
 
 @dataclass(frozen=True)
@@ -51,10 +55,39 @@ def _as_table(items: list[Any]) -> np.ndarray[Any, Any] | None:
 
 def _as_rows(items: list[Any]) -> tuple[np.ndarray[Any, Any], np.ndarray[Any, Any]] | None:
     """Lists of different lengths: all their items in one table, and where each starts."""
-    if not all(isinstance(row, list | tuple | np.ndarray) for row in items):
+    if not all(isinstance(row, list | tuple | set | frozenset | np.ndarray) for row in items):
         return None
     joined = _as_table([item for row in items for item in row])
     return None if joined is None else (joined, np.cumsum([0, *map(len, items)]))
+
+
+def _as_columns(items: list[Any]) -> tuple[Any, ...] | None:
+    """Records that a table would spoil, since their fields have names or differ in kind: a table for each leaf."""
+    if not items or records.parts(items[0]) is None or len(set(map(type, items))) > 1:
+        return None
+    rows = [dict(records.leaves(item, "")) for item in items]
+    if any(row.keys() != rows[0].keys() for row in rows):
+        return None
+    columns = {name: _as_table([row[name] for row in rows]) for name in rows[0]}
+    kinds = {column.dtype.kind for column in columns.values() if column is not None}
+    is_plain = type(items[0]) is tuple and len(kinds) == 1 and len(rows[0]) > _LONGEST_RECORD
+    return None if is_plain or not kinds else (type(items[0]), tuple(columns), *columns.values())
+
+
+class _Unread(Recorded):
+    """A field that does not hold numbers, such as a name."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def _refuse(self, *_: Any) -> NoReturn:
+        raise UnsupportedError(f"{self._name} is not a number or an array of one shape in every item.")
+
+    __bool__ = __eq__ = __ne__ = __iter__ = __len__ = __getitem__ = __hash__ = _refuse
+
+
+def _is_none(value: Any) -> bool:
+    return value is None
 
 
 class Instance(Outside):
@@ -67,14 +100,30 @@ class Instance(Outside):
 
     def convert(self, source: Source, name: str) -> Any:
         if type(source.sample) is list and self.host.pin(self.host.apply(type, source)):
+            if not self.host.pin(self.host.apply(_is_none, columns := self.host.apply(_as_columns, source))):
+                return self._records(source, columns, name)
             if (table := self.host.apply(_as_table, source)).sample is not None:
                 array = self.data(table, name)
                 array.is_list = True
                 return array
             if (rows := self.host.apply(_as_rows, source)).sample is not None:
                 items, starts = (self.data(self.host.item(rows, part), name) for part in (0, 1))
-                return Span(0, len(starts) - 1, lambda row: items[starts[row] : starts[row + 1]])
+                return Span(0, len(starts) - 1, lambda row: items[starts[row] : starts[row + 1]].as_kind(is_list=True))
         return super().convert(source, name)
+
+    def _records(self, source: Source, columns: Source, name: str) -> Span:
+        host, example = self.host, source.sample[0]
+        _, names = (host.pin(host.item(columns, place)) for place in (0, 1))
+        parts = {leaf: host.item(columns, place) for place, leaf in enumerate(names, 2)}
+        tables = {leaf: self.data(part, name + leaf) for leaf, part in parts.items() if part.sample is not None}
+
+        def item(row: Any) -> Any:
+            def leaf(key: str, _: Any) -> Any:
+                return tables[key][row] if key in tables else _Unread(name + key)
+
+            return records.mapped(example, "", leaf)
+
+        return Span(0, len(next(iter(tables.values()))), item)
 
     def data(self, source: Source, name: str) -> Any:
         recorder, host, hint = self.recorder, self.host, ("constant", _way_to(source))

@@ -17,13 +17,14 @@ import numpy as np
 from hotloop.errors import UnsupportedError
 from hotloop.kernel import ir
 from hotloop.kernel.expr import Expr, const
-from hotloop.kernel.python.frames import Frame
+from hotloop.kernel.python.frames import Closure, Frame
 from hotloop.search import records
 from hotloop.search.layout import Form
 from hotloop.search.reader import numbers
 from hotloop.search.reader.arrays import Array
 from hotloop.search.reader.numbers import Kind, Number
 from hotloop.search.reader.recorder import Draft, PathEnded, Recorder
+from hotloop.search.reader.sequences import Span, Stream
 from hotloop.search.reader.storage import Storage
 
 UNSET: Any = object()
@@ -56,12 +57,17 @@ class _Arrival:
     time: int
 
 
-def _detach(array: Array, since: int) -> None:
+def freeze(array: Array, since: int) -> None:
     """A copy is to stand for the array, which is right only as long as neither changes."""
-    if array.storage is not None:
-        if array.storage.written > since:
-            raise UnsupportedError(_SHARED)
-        array.storage.refusal = array.storage.refusal or _SHARED
+    sources = [] if array.storage is None or array.storage.is_constant else [array.storage]
+    for storage, time in [*((storage, since) for storage in sources), *array.stand_ins]:
+        _freeze_storage(storage, time)
+
+
+def _freeze_storage(storage: Storage, since: int) -> None:
+    if storage.written > since:
+        raise UnsupportedError(_SHARED)
+    storage.refusal = storage.refusal or _SHARED
 
 
 def _common_form(name: str, arrays: Sequence[Any]) -> Form:
@@ -148,18 +154,18 @@ class Join:
             self.before.append(ir.Declare(variable, const(0, type)))
             for arrival, option in zip(arrivals, options, strict=True):
                 with recorder.into(arrival.gap):
-                    recorder.emit(ir.assign(variable, numbers.expr_of(recorder, option, type)))
+                    recorder.emit(ir.assign(variable, numbers.widened(recorder, option, type)))
             return numbers.hull(recorder, variable, options)
         is_one = all(option is first for option in options)
         if isinstance(first, Array):
-            if is_one and first.storage and first.storage is first.same_as and first.born < self.start:
+            if is_one and first.made < self.start:
                 return first
             if (key := tuple(map(id, options))) not in self._arrays:
                 self._arrays[key] = self._array(name, arrivals, options)
             return self._arrays[key]
-        if isinstance(first, list) and any(isinstance(item, Number | Array) for item in first):
-            raise UnsupportedError(f"{name} is a list that was made on only some paths. Make it a NumPy array.")
-        if not is_one:
+        if isinstance(first, list) and (not is_one or any(isinstance(item, Number | Array) for item in first)):
+            raise UnsupportedError(f"{name} is a list that differs between paths. Make it first, and then append.")
+        if not is_one or isinstance(first, Span | Stream | Closure):
             raise _differs(name, options)
         return first
 
@@ -167,14 +173,18 @@ class Join:
         with self.recorder.into(self.before):
             storage = Storage.new(self.recorder, name, _common_form(name, options))
         for arrival, option in zip(arrivals, options, strict=True):
-            if option.born < self.start or (option.storage and option.storage.refusal):
+            if option.born < self.start or option.stand_ins or (option.storage and option.storage.refusal):
                 storage.refusal = (option.storage and option.storage.refusal) or _SHARED
-            _detach(option, arrival.time)
+            freeze(option, arrival.time)
             with self.recorder.into(arrival.gap):
                 option.copy_to(storage)
         storage.written = arrivals[-1].time
+        for option in options:
+            option.stand_ins.append((storage, storage.written))
+            if option.born < self.start and option.storage:
+                storage.sources += [option.storage, *option.storage.sources]
         merged = Array.on(storage)
-        merged.is_list, merged.born = options[0].is_list, self.start
+        merged.is_list, merged.born, merged.made = options[0].is_list, self.start, self.start
         return merged
 
 
@@ -208,8 +218,8 @@ class Carried:
         return ("carried", self.site, leaf)
 
     def _read(self, gap: Draft) -> Any:
+        initial = forced(self._initial)  # first, since an outer loop's value may need this one's in its turn
         if self._cells is None:
-            initial = forced(self._initial)
             self._example = 0 if initial is UNSET else initial
             if initial is UNSET and isinstance(self._last, tuple):
                 self._example = records.mapped(self._last, self.name, lambda *_: 0)
@@ -238,10 +248,11 @@ class Carried:
             return variable, kind
         if not isinstance(leaf, Array) or hint is None:
             return leaf
-        _detach(leaf, self.gaps.start)
+        freeze(leaf, self.gaps.start)
         copy = leaf.in_storage(hint)
         assert copy.storage
         copy.storage.refusal = f"{name} is given a new array in each pass, so it cannot be written. Copy it first."
+        copy.storage.written = copy.born = copy.made = self.gaps.start
         return copy
 
     def _feed(self) -> None:
@@ -272,8 +283,11 @@ class Carried:
         if hints.are_new:
             return
         assert cell.storage
-        if last.born < self.gaps.start and not (last.storage and last.storage.refusal):
-            _detach(last, self.gaps.start)
+        if last.born < self.gaps.start:
+            freeze(last, self.gaps.start)
+        for source in last.storage.sources if last.storage else ():
+            if source.born < self.gaps.start and not source.is_constant:
+                _freeze_storage(source, self.gaps.start)
         # Through a copy that is made before any name is set, since the new array may be read from the old ones.
         with self.recorder.into([]) as first:
             last = last.in_storage(form.dtype)

@@ -6,65 +6,25 @@ import copy
 import dataclasses
 import math
 import operator
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from hotloop.errors import UnsupportedError
+from hotloop.kernel.python.evaluator import Recorded
 from hotloop.search import records
 from hotloop.search.layout import stored_dtype
 from hotloop.search.reader import numbers, routines
-from hotloop.search.reader.arrays import Array, as_array, elementwise, steps_between
+from hotloop.search.reader.arrays import Array, as_array, elementwise
 from hotloop.search.reader.numbers import Kind, Number, Value
 from hotloop.search.reader.recorder import Recorder
+from hotloop.search.reader.sequences import Growing, Span, Stream, condition_of, length_of, span_between, span_of
 from hotloop.search.reader.storage import converted, dtype_for, kind_in
 
 ARRAY_METHODS = ("sum", "prod", "min", "max", "any", "all", "argmin", "argmax", "argsort", "cumsum", "dot")
-
-
-@dataclass(frozen=True, eq=False)
-class Span:
-    """A sequence with an item for each integer from `start` up to `stop`."""
-
-    start: Value
-    stop: Value
-    item: Callable[[Value], Any]
-    is_range: bool = False
-
-    @property
-    def length(self) -> Value:
-        return steps_between(self.start, self.stop, 1)
-
-    def __iter__(self) -> Iterator[Any]:
-        return map(self.item, range(self.start, self.stop))
-
-
-class Stream:
-    """A generator: what it yields is known only by running its code."""
-
-    def __iter__(self) -> Iterator[Any]:
-        raise NotImplementedError
-
-
-def span_of(items: Any) -> Span | None:
-    if isinstance(items, range):
-        return _range(items.start, items.stop, items.step)
-    if isinstance(items, Array):
-        return Span(0, items.shape[0], items.__getitem__)
-    return items if isinstance(items, Span) else None
-
-
-def _range(first: Value, second: Value = None, step: Value = 1) -> Span:
-    start, stop = map(numbers.plain, (0, first) if second is None else (first, second))
-    if Kind.REAL in (numbers.kind_of(start), numbers.kind_of(stop)):
-        raise UnsupportedError("range needs integers, and this can be a float.")
-    step = operator.index(step)
-    if step in (1, -1):
-        return Span(+start, +stop, lambda i: i, True) if step == 1 else Span(-start, -stop, operator.neg, True)
-    return Span(0, steps_between(start, stop, step), lambda i: start + i * step, True)
 
 
 def _zip(*sequences: Any, strict: bool = False) -> Any:
@@ -81,18 +41,12 @@ def _reversed(items: Any) -> Any:
     return Span(1 - span.stop, 1 - span.start, lambda i: span.item(-i), span.is_range)
 
 
-def _length(items: Any) -> Value:
-    if isinstance(items, Array):
-        return items.shape[0]
-    return items.length if isinstance(items, Span) else len(list(items))
-
-
 def _is_symbolic(value: Any) -> bool:
     if isinstance(value, list):
         return any(map(_is_symbolic, value))
-    if (parts := records.parts(value)) is not None and not isinstance(value, Span):
+    if (parts := records.parts(value)) is not None:
         return any(map(_is_symbolic, parts.values()))
-    return isinstance(value, Number | Array | Span | Stream)
+    return isinstance(value, Number | Array | Span | Stream | Growing)
 
 
 def _logical(op: str, a: Value, b: Value) -> Value:
@@ -109,14 +63,14 @@ _NAMES |= {f"bitwise_{op}": op for op in ("and", "or", "xor")} | {name: op for o
 _REAL = "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh hypot fabs isnan isinf isfinite"
 _ELEMENTWISE: dict[Any, Callable[..., Value]] = {
     **{getattr(np, name): partial(numbers.apply, op) for name, op in _NAMES.items()},
-    **{getattr(module, name): partial(numbers.real_function, name) for name in _REAL.split() for module in (np, math)},
+    **{getattr(np, name): partial(numbers.real_function, name) for name in _REAL.split()},
+    **{getattr(math, name): partial(numbers.checked_function, name) for name in _REAL.split()},
     **{getattr(np, name): partial(_rounded, name) for name in ("floor", "ceil", "trunc", "rint")},
     **{getattr(math, name): partial(numbers.whole, rounding=name) for name in ("floor", "ceil", "trunc")},
     **{getattr(np, f"logical_{op}"): partial(_logical, op) for op in ("and", "or", "xor")},
     **dict.fromkeys((int, np.int64, np.int32, np.intp), numbers.whole),
     **dict.fromkeys((float, np.float64), partial(converted, kind=Kind.REAL)),
     **dict.fromkeys((abs, np.abs), numbers.absolute),
-    bool: numbers.truth,
     round: lambda value: numbers.whole(value, "rint"),
     pow: partial(numbers.apply, "pow"),
     divmod: lambda a, b: (a // b, a % b),
@@ -124,6 +78,8 @@ _ELEMENTWISE: dict[Any, Callable[..., Value]] = {
     np.negative: operator.neg,
     np.square: lambda value: value * value,
     np.sign: lambda value: (value > 0) - (value < 0),
+    int.bit_count: lambda value: value.bit_count(),
+    int.bit_length: lambda value: value.bit_length(),
     np.bitwise_count: lambda value: value.bit_count(),
     np.minimum: partial(numbers.extreme, "min"),
     np.maximum: partial(numbers.extreme, "max"),
@@ -133,24 +89,31 @@ _ELEMENTWISE: dict[Any, Callable[..., Value]] = {
 
 
 class Library:
-    def __init__(self, recorder: Recorder, call: Callable[..., Any]) -> None:
-        """`call` reads a call of a Python function."""
-        self.recorder, self._read = recorder, call
+    def __init__(self, recorder: Recorder, call: Callable[..., Any], listed: Callable[[Any], Any]) -> None:
+        """`call` reads a call of a Python function, and `listed` makes a list of any items."""
+        self.recorder, self._read, self._listed = recorder, call, listed
         self._always: dict[Any, Callable[..., Any]] = {
             np.full: self._full,
             np.full_like: self._full_like,
             np.array: lambda items, dtype=None: self._array(items, dtype).copy(),
+            np.fromiter: lambda items, dtype: self._array(items, dtype).copy(),
             np.asarray: self._array,
             np.arange: self._arange,
-            np.vectorize: lambda function: _Mapped(partial(call, function)),
+            deque: self.growing,
+            operator.pos: _number,
             print: _refuse_print,
         }
         for name, fill in (("zeros", 0), ("empty", 0), ("ones", 1)):
             self._always[getattr(np, name)] = lambda shape, dtype=float, fill=fill: self._full(shape, fill, dtype)
             self._always[getattr(np, f"{name}_like")] = lambda a, dtype=None, fill=fill: self._full_like(a, fill, dtype)
         self._if_symbolic: dict[Any, Callable[..., Any]] = {
-            range: _range,
-            len: _length,
+            range: span_between,
+            len: length_of,
+            bool: condition_of,
+            bin: Binary,
+            map: lambda function, items: call(routines.mapped, function, items),
+            filter: lambda function, items: call(routines.filtered, function or bool, items),
+            math.gcd: partial(call, routines.common_divisor),
             zip: _zip,
             reversed: _reversed,
             enumerate: self._enumerate,
@@ -160,12 +123,17 @@ class Library:
             all: partial(call, routines.all_true),
             min: partial(self._extreme, min),
             max: partial(self._extreme, max),
-            sorted: lambda items, **options: call(routines.sorted_by, self._array(items), **options),
+            sorted: self._sorted,
             list: self._list,
             tuple: tuple,
             dict: dict,
             dataclasses.replace: dataclasses.replace,
-            **dict.fromkeys((np.copy, copy.copy), lambda array: array.copy()),
+            np.copy: lambda items: self._array(items).copy(),
+            copy.copy: lambda value: self._copy(value) if records.parts(value) is None else value,
+            copy.deepcopy: lambda value: records.mapped(value, "", lambda _, leaf: self._copy(leaf, is_deep=True)),
+            np.flatnonzero: self._on_vectors(routines.true_places),
+            np.nonzero: lambda values: (self._on_vectors(routines.true_places)(values),),
+            np.array_equal: lambda a, b: self._if_symbolic[np.all](self._array(a) == self._array(b)),
             np.sum: self._on_elements(routines.total),
             np.prod: self._on_elements(routines.product),
             np.any: self._on_elements(routines.has_true),
@@ -183,14 +151,18 @@ class Library:
 
     def call(self, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         name = getattr(function, "__name__", repr(function))
+        if _is_random(function):
+            raise UnsupportedError("A node must give the same children each time. Draw random numbers in __init__.")
+        if function is np.where and len(arguments) == 1:
+            function = np.nonzero
         if function in self._always:
             return self._always[function](*arguments, **keywords)
-        if isinstance(getattr(function, "__self__", None), Array | Number) or isinstance(function, _Mapped):
+        if isinstance(getattr(function, "__self__", None), Array | Number | Growing | Binary):
             return function(*arguments, **keywords)
         if isinstance(function, type) and (issubclass(function, tuple) or dataclasses.is_dataclass(function)):
             return function(*arguments, **keywords)
         has_key = "key" in keywords
-        if not has_key and not _is_symbolic([*arguments, *keywords.values()]) and not name.startswith("rand"):
+        if not has_key and not _is_symbolic([*arguments, *keywords.values()]):
             result = function(*arguments, **keywords)
             return (
                 self._array(result.tolist(), result.dtype) if isinstance(result, np.ndarray) else numbers.plain(result)
@@ -203,15 +175,38 @@ class Library:
 
     def _array(self, items: Any, dtype: Any = None) -> Array:
         dtype = None if dtype is None else stored_dtype(dtype)
-        if isinstance(items, range) or (isinstance(items, Span) and items.is_range):
-            span = span_of(items)
-            assert span
+        if isinstance(items, Stream) or (isinstance(items, Span) and not items.is_range):
+            items = self._listed(items)
+        if isinstance(items, Growing):
+            items = items.as_array()
+        elif isinstance(items, range | Span) and (span := span_of(items)):
             items = Array(self.recorder, [span.length], np.dtype(np.int64), lambda at: span.item(span.start + at[0]))
             items = items.settled(True)
-        return as_array(self.recorder, items, dtype)
+        array = as_array(self.recorder, items, dtype)
+        return array.as_kind(is_list=False).copy() if array.is_list else array
+
+    def growing(self, items: Any = ()) -> Growing:
+        grown = Growing(self.recorder)
+        self._read(routines.extend, grown, items)
+        return grown
+
+    def _copy(self, value: Any, is_deep: bool = False) -> Any:
+        if isinstance(value, list):
+            return [self._copy(item, True) for item in value] if is_deep else list(value)
+        if isinstance(value, Array):
+            return value.copy(is_deep=is_deep)
+        return self.growing(value) if isinstance(value, Growing) else value
+
+    def _sorted(self, items: Any, **options: Any) -> Any:
+        items = self._listed(items) if isinstance(items, Stream | Span) and not getattr(items, "is_range", 0) else items
+        if isinstance(items, Growing) or (isinstance(items, list | tuple) and not all(map(numbers.is_number, items))):
+            return self._read(routines.sorted_items, self.growing(items), **options)
+        if (array := self._array(items)).ndim > 1:
+            return self._read(routines.sorted_items, self.growing(self._read(routines.as_tuples, array)), **options)
+        return self._read(routines.sorted_numbers, array, **options).as_kind(is_list=True)
 
     def _arange(self, *ends: Value, dtype: Any = None) -> Array:
-        return self._array(_range(*ends), dtype)
+        return self._array(span_between(*ends), dtype)
 
     def _full(self, shape: Any, fill_value: Value, dtype: Any = None) -> Array:
         lengths = [operator.index(length) for length in (shape if isinstance(shape, tuple | list) else [shape])]
@@ -225,11 +220,9 @@ class Library:
         return Array(self.recorder, shape, dtype, lambda _: fill).settled(True)
 
     def _list(self, items: Any) -> Any:
-        if not isinstance(items, Array):
-            return list(items)
-        view = items[:]
-        view.is_list = True
-        return view.copy()
+        if isinstance(items, Array):
+            return items.as_kind(is_list=True).copy()
+        return self.growing(items) if isinstance(items, Growing) else self._listed(items)
 
     def _enumerate(self, items: Any, start: Value = 0) -> Any:
         if span := span_of(items):
@@ -240,9 +233,17 @@ class Library:
 
     def _extreme(self, pick: Any, *values: Any, **options: Any) -> Any:
         items = values[0] if len(values) == 1 else values
-        if isinstance(items, tuple | list) and not options:
+        if isinstance(items, tuple | list) and items and all(map(numbers.is_number, items)) and not options:
             return reduce(partial(numbers.extreme, pick.__name__), items)
-        return self._read(routines.extreme, pick, items, **options)
+        hint = ("of records", self.recorder.site())
+        if options.get("key") is not None or hint in self.recorder.hints.known:
+            return self._read(routines.extreme_by, pick, items, **options)
+
+        try:
+            return self._read(routines.extreme, pick, items, default=options.get("default"))
+        except _RecordsError:
+            self.recorder.hints.learn(hint)
+            raise
 
     def _on_elements(self, routine: Any, *first: Any) -> Callable[[Any], Any]:
         return lambda values: self._read(routine, *first, self._read(routines.elements, self._array(values)))
@@ -257,12 +258,33 @@ class Library:
         return call
 
 
-@dataclass(frozen=True)
-class _Mapped:
-    function: Callable[..., Any]
+class _RecordsError(UnsupportedError):
+    pass
 
-    def __call__(self, *values: Any) -> Any:
-        return elementwise(self.function, *values).in_storage()
+
+def _number(item: Any) -> Value:
+    if not numbers.is_number(item):
+        raise _RecordsError(f"A number is needed here, not {numbers.describe(item)}.")
+    return item
+
+
+class Binary(Recorded):
+    """The result of `bin`."""
+
+    ATTRIBUTES = ("count",)
+
+    def __init__(self, value: Number) -> None:
+        self._value = value
+
+    def count(self, digit: str) -> Value:
+        if digit != "1":
+            raise UnsupportedError("Only the ones of bin() can be counted.")
+        return self._value.bit_count()
+
+
+def _is_random(function: Any) -> bool:
+    modules = (getattr(function, "__module__", None) or "", type(getattr(function, "__self__", None)).__module__)
+    return any(module in ("random", "_random") or module.startswith("numpy.random") for module in modules)
 
 
 def _refuse_print(*_: Any, **__: Any) -> None:

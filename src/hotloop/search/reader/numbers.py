@@ -45,7 +45,11 @@ class Number(Recorded):
         return Number(self.recorder, expr, self.low, self.high)
 
     def _unknown(self) -> NoReturn:
-        raise NeedsConstantError("This needs a value that is the same at every node.", self.expr)
+        raise NeedsConstantError(
+            "This needs a value that is the same at every node. Sizes are fixed, so use an array of the largest size "
+            "and a count; in place of a set or a dict, use an array or the bits of an integer.",
+            self.expr,
+        )
 
     __bool__ = __index__ = __float__ = __hash__ = _unknown
 
@@ -109,7 +113,14 @@ def stored(recorder: Recorder, expr: Expr, kind: Kind) -> Number:
 def storable(recorder: Recorder, value: Value, kind: Kind) -> Expr:
     if kind in (Kind.NATURAL, Kind.INTEGER) and kind_of(value) != Kind.REAL:
         value = narrowed(recorder, value, recorder.bits)
-    return expr_of(recorder, value, type_of(recorder, kind))
+    return widened(recorder, value, type_of(recorder, kind))
+
+
+def widened(recorder: Recorder, value: Value, type: Type) -> Expr:
+    """Where Python would keep an integer as it is, a float that stands for it must be exact."""
+    if type == F64 and kind_of(value) != Kind.REAL and isinstance(value, Number):
+        value = narrowed(recorder, _exact(value), 53)
+    return expr_of(recorder, value, type)
 
 
 def expr_of(recorder: Recorder, value: Value, type: Type) -> Expr:
@@ -123,7 +134,15 @@ def expr_of(recorder: Recorder, value: Value, type: Type) -> Expr:
 
 
 def describe(value: Any) -> str:
-    return "None" if value is None else "a number" if is_number(value) else f"a {type(value).__name__.lower()}"
+    name = type(value).__name__
+    known = {
+        "NoneType": "None",
+        "Array": "an array",
+        "Growing": "a list",
+        "Span": "a sequence",
+        "Namespace": "an object",
+    }
+    return "a number" if is_number(value) else known.get(name, f"a {name.lower().strip('_')}")
 
 
 def narrowed(recorder: Recorder, value: Value, bits: int) -> Value:
@@ -152,7 +171,14 @@ def within(recorder: Recorder, value: Value, low: int, high: Value) -> Value:
 def _exact(value: Number) -> Number:
     """An incumbent too large for a word is the largest word, which is right only for comparisons."""
     bits = value.recorder.word.bits
-    return narrowed(value.recorder, value, bits - 2) if value.high == 2 ** (bits - 1) - 1 else value  # type: ignore[no-any-return]
+    return narrowed(value.recorder, value, bits - 2) if _is_saturated(value) else value  # type: ignore[no-any-return]
+
+
+def _is_saturated(value: Value) -> bool:
+    if not isinstance(value, Number) or value.expr.type.kind != "i":
+        return False
+    largest: int = 2 ** (value.expr.type.bits - 1) - 1
+    return value.high == largest or value.low == -largest
 
 
 def _integer(recorder: Recorder, value: Value, use: str) -> Number:
@@ -179,8 +205,7 @@ def _sum(recorder: Recorder, op: str, a: Number, b: Number) -> Value:
     function = getattr(operator, op)
     if not _fits(recorder, *_corners(function, a, b)):
         a, b = (narrowed(recorder, operand, recorder.word.bits - 2) for operand in (a, b))
-    largest = 2 ** (recorder.word.bits - 1) - 2
-    return _result(recorder, function(a.expr, b.expr), *(min(end, largest) for end in _corners(function, a, b)))
+    return _result(recorder, function(a.expr, b.expr), *_corners(function, a, b))
 
 
 def _product(recorder: Recorder, op: str, a: Number, b: Number) -> Value:
@@ -223,7 +248,7 @@ def _bitwise(recorder: Recorder, op: str, a: Number, b: Number) -> Value:
 
 def _shift(recorder: Recorder, op: str, a: Number, by: Number) -> Value:
     last = recorder.word.bits - 1
-    by = within(recorder, by, 0, by.high if op == "rshift" else last - 1)
+    by = within(recorder, by, 0, max(by.high, 0) if op == "rshift" else last - 1)
     count = const(min(by.low, last), recorder.word) if by.low == by.high else clamped(by, last)
     by = Number(recorder, count, min(by.low, last), min(by.high, last))
     if op == "rshift":
@@ -246,6 +271,8 @@ def _power(recorder: Recorder, op: str, a: Number, b: Number) -> Value:
         return reduce(operator.mul, [a] * b.low, 1)
     if a.low == a.high == 2:
         return apply("lshift", 1, b)
+    if a.low == a.high == -1:
+        return 1 - 2 * (b & 1)
     raise UnsupportedError("An integer's power needs a constant exponent, or the base 2. Use a float, or a table.")
 
 
@@ -281,7 +308,7 @@ def apply(op: str, a: Value, b: Value) -> Value:
         return function(a, b)
     kind = max(kind_of(a), kind_of(b))
     if op in COMPARISONS:
-        if kind != Kind.REAL:
+        if kind != Kind.REAL and not (_is_saturated(a) or _is_saturated(b)):
             (low, high), (other_low, other_high) = range_of(a), range_of(b)
             outcomes = {function(low, other_high), function(high, other_low)}
             if len(outcomes) == 1 and (op not in ("eq", "ne") or high < other_low or other_high < low):
@@ -293,7 +320,7 @@ def apply(op: str, a: Value, b: Value) -> Value:
     if op in _ON_REALS and (kind == Kind.REAL or op == "truediv"):
         if op in ("truediv", "floordiv", "mod"):
             recorder.require(expr_of(recorder, apply("ne", b, 0), BOOL))
-        return real_function(_ON_REALS[op], a, b)
+        return (checked_function if op == "pow" else real_function)(_ON_REALS[op], a, b)
     return _ON_INTEGERS[op](recorder, op, *(_integer(recorder, x, "This operator") for x in (a, b)))
 
 
@@ -310,9 +337,20 @@ def real_function(name: str, *values: Value) -> Value:
     return Number(recorder, UFUNCS[name](*(expr_of(recorder, value, F64) for value in values)))
 
 
+def checked_function(name: str, *values: Value) -> Value:
+    """As in `math`, which raises an error where NumPy makes a NaN or an infinity of finite numbers."""
+    result = real_function(name, *values)
+    if isinstance(result, Number) and result.expr.type == F64:
+        given = e.all_of(UFUNCS["isfinite"](expr_of(result.recorder, value, F64)) for value in values)
+        result.recorder.require(UFUNCS["isfinite"](result.expr) | ~given)
+    return result
+
+
 def truth(value: Any) -> Value:
     if not isinstance(value, Number):
         return bool(value)
+    if value.expr.op == "const":
+        return bool(value.expr.attr)
     return value if value.expr.type == BOOL else apply("ne", value, 0)
 
 
@@ -339,7 +377,7 @@ def either(condition: Value, a: Value, b: Value) -> Value:
         if yes in (test, e.TRUE):
             return Number(recorder, test | no)
         return Number(recorder, test & yes if no in (test, e.FALSE) else test & yes | ~test & no)
-    return hull(recorder, select(condition.expr, expr_of(recorder, a, type), expr_of(recorder, b, type)), [a, b])
+    return hull(recorder, select(condition.expr, widened(recorder, a, type), widened(recorder, b, type)), [a, b])
 
 
 def extreme(op: str, a: Value, b: Value) -> Value:

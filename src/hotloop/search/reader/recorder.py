@@ -59,12 +59,19 @@ class Below(NamedTuple):
     limit: int
 
 
+class Loop(NamedTuple):
+    start: int  # the time
+    passes: float  # at most
+
+
 class Recorder:
     def __init__(self, width: Width, hints: Hints, site: Callable[[], Hashable]) -> None:
         """`site` says where in the user's code the reading is."""
         self.word, self.bits, self.hints, self.site = width.word, width.bits, hints, site
         self.unsigned = Type("u", self.word.bits)
         self.draft: Draft = []
+        self.top: Draft = []  # a gap at the start of the visit
+        self.loops: list[Loop] = []  # that are being recorded
         self.origins: dict[Expr, tuple[Expr, ...]] = {}  # what each variable was worked out from
         self._clock = count(1)
 
@@ -128,9 +135,17 @@ class Recorder:
             if isinstance(item, ir.If | ir.For | ir.While | ir.Scope | ir.Leave):
                 settle()
                 item = ir.with_blocks(item, lambda inner: self.finished(list(inner)))
-            block.append(item)
+            block += _opened(item) if isinstance(item, ir.Scope) else [item]
         settle()
         return block
+
+
+def _opened(scope: ir.Scope) -> list[ir.Statement]:
+    """With what comes before the first way out in front of it, since a list may hold values that are declared there."""
+    for place, statement in enumerate(scope.body):
+        if any(each == ir.Leave(scope.label) for each in ir.statements([statement]) if isinstance(each, ir.Leave)):
+            return [*scope.body[:place], ir.Scope(scope.label, scope.body[place:])]
+    return list(scope.body)
 
 
 def flattened(draft: Draft) -> Iterator[Any]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,18 +22,25 @@ def product(items: Any, start: Any = 1) -> Any:
     return start
 
 
-def extreme(pick: Any, items: Any, default: Any = None, key: Any = None) -> Any:
-    best, best_key, is_first = 0 if default is None else default, 0, True
+def extreme(pick: Any, items: Any, default: Any = None) -> Any:
+    """Of numbers."""
+    best, is_first = 0 if default is None else default, True
     for item in items:
-        if key is None:
-            best = item if is_first else pick(best, item)
-        else:
-            item_key = key(item)
-            if is_first or pick(best_key, item_key) != best_key:
-                best, best_key = item, item_key
-        is_first = False
+        number = operator.pos(item)
+        best, is_first = number if is_first else pick(best, number), False
     assert default is not None or not is_first
     return best
+
+
+def extreme_by(pick: Any, items: Any, default: Any = None, key: Any = None) -> Any:
+    kept = deque(items)
+    if default is not None and not kept:
+        return default
+    keys, best = kept if key is None else deque(key(item) for item in kept), 0
+    for place in range(1, len(keys)):
+        if keys[place] < keys[best] if pick is min else keys[place] > keys[best]:
+            best = place
+    return kept[best]
 
 
 def place_of_extreme(pick: Any, values: Any) -> Any:
@@ -81,12 +90,16 @@ def running_total(values: Any) -> Any:
     return sums
 
 
-def sorting_order(values: Any) -> Any:
+def sorting_order(values: Any, length: Any = None, reverse: bool = False) -> Any:
     """Stable. Counting each value's rank takes the same steps in every lane."""
-    order = np.zeros_like(values, np.int64)
-    for index in range(len(values)):
-        value = values[index]
-        order[total((values[i] < value) | ((values[i] == value) & (i < index)) for i in range(len(values)))] = index
+    length = len(values) if length is None else length
+    order = np.zeros_like(np.arange(length))
+    for index in range(length):
+        value, rank = values[index], 0
+        for i in range(length):
+            other = values[i]
+            rank += (other > value if reverse else other < value) | ((other == value) & (i < index))
+        order[rank] = index
     return order
 
 
@@ -94,9 +107,87 @@ def in_order(values: Any) -> Any:
     return values[sorting_order(values)]
 
 
-def sorted_by(items: Any, key: Any = None, reverse: bool = False) -> Any:
-    keys = items if key is None else np.vectorize(key)(items)
-    return items[sorting_order(-keys if reverse else keys)]
+def order_by(items: Any, key: Any, reverse: bool) -> Any:
+    return sorting_order(items if key is None else deque(key(item) for item in items), len(items), reverse)
+
+
+def sorted_numbers(items: Any, key: Any = None, reverse: bool = False) -> Any:
+    return items[order_by(items, key, reverse)]
+
+
+def sorted_items(items: Any, key: Any = None, reverse: bool = False) -> Any:
+    return deque(items[index] for index in order_by(items, key, reverse))
+
+
+def as_tuples(rows: Any) -> Iterator[Any]:
+    for row in rows:
+        yield tuple(row)
+
+
+def true_places(values: Any) -> Any:
+    return np.array(deque(index for index in range(len(values)) if values[index]), int)
+
+
+def mapped(function: Any, items: Any) -> Iterator[Any]:
+    for item in items:
+        yield function(item)
+
+
+def filtered(function: Any, items: Any) -> Iterator[Any]:
+    for item in items:
+        if function(item):
+            yield item
+
+
+def common_divisor(a: Any, b: Any) -> Any:
+    while b:
+        a, b = b, a % b
+    return abs(a)
+
+
+def extend(items: Any, more: Any) -> None:
+    for item in more:
+        items.append(item)
+
+
+def pop(items: Any, place: Any = -1) -> Any:
+    item = items[place]
+    for index in range(place + len(items) if place < 0 else place, len(items) - 1):
+        items[index] = items[index + 1]
+    items.shorten()
+    return item
+
+
+def popleft(items: Any) -> Any:
+    return pop(items, 0)
+
+
+def remove(items: Any, wanted: Any) -> None:
+    pop(items, index(items, wanted))
+
+
+def sort(items: Any, key: Any = None, reverse: bool = False) -> None:
+    overwrite(items, sorted(items, key=key, reverse=reverse))
+
+
+def reverse(items: Any) -> None:
+    overwrite(items, deque(reversed(items)))
+
+
+def overwrite(items: Any, others: Any) -> None:
+    for place in range(len(items)):
+        items[place] = others[place]
+
+
+def index(items: Any, wanted: Any) -> Any:
+    for place, item in enumerate(items):
+        if item == wanted:
+            return place
+    raise ValueError
+
+
+def count(items: Any, wanted: Any) -> Any:
+    return total(item == wanted for item in items)
 
 
 def numbered(items: Any, start: Any = 0) -> Iterator[Any]:

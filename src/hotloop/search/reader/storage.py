@@ -57,7 +57,8 @@ class Storage:
         self.recorder, self.pointer, self.form, self.kind, self.item_bits = recorder, pointer, form, kind, item_bits
         self.refusal = ""
         self.is_constant = False
-        self.written = recorder.now()
+        self.born = self.written = recorder.now()
+        self.sources: list[Storage] = []  # that it stands for, on one path or another
 
     @classmethod
     def new(cls, recorder: Recorder, name: str, form: Form) -> Storage:

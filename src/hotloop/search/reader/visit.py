@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.errors import UnsupportedError
+from hotloop.errors import Error, UnsupportedError
 from hotloop.kernel import ir
 from hotloop.kernel.expr import FALSE, Expr, bitcast, const, equal, load, offset, select, var
 from hotloop.kernel.python.evaluator import NeedsConstantError
@@ -36,6 +36,7 @@ STRIDES = {name: var(f"{name}_stride") for name in ("stack", "children", "soluti
 COUNTS = var("counts", U32.pointer)
 BORN, SOLVED, FAULTS = range(3)  # among the counts
 GUIDES = var("guides", F64.pointer)
+_MOST_READINGS = 200
 
 
 @dataclass(frozen=True)
@@ -63,18 +64,19 @@ def read_visit(problem: Any, root: Any, goal: Goal, narrowest: int) -> Visit:
     hints = Hints()
     for width in WIDTHS[narrowest:]:
         with suppress(TooNarrowError):
-            while True:
+            for _ in range(_MOST_READINGS):
                 hints.are_new = False
                 reader = _VisitReader(problem, root, goal, width, hints)
                 try:
                     visit = reader.visit()
-                except (UnsupportedError, TypeError) as error:
+                except Error as error:
                     if isinstance(error, NeedsConstantError) and error.value is not None and not hints.are_new:
                         reader.make_constant(error.value)
                     if not hints.are_new:
                         raise
                 if not hints.are_new:
                     return visit
+            raise UnsupportedError(f"{type(problem).__name__} has too many lists and arrays that depend on each other.")
     raise UnsupportedError(
         f"{type(problem).__name__} has an integer of over {WIDTHS[-1].bits} bits, which is the limit."
     )
@@ -122,6 +124,7 @@ class _VisitReader(MethodReader):
 
     def _block(self, read: Callable[[], None]) -> ir.Block:
         with self.recorder.into([ir.Declare(FAULT, FALSE)]) as draft:
+            self.recorder.top = self.recorder.gap()
             read()
         return self.recorder.finished(draft)
 
@@ -178,7 +181,10 @@ class _VisitReader(MethodReader):
         with self._at(_METHODS[name]):
             result = self.call(self.attribute(self.problem, name), [node], self._keywords(name))
         if not numbers.is_number(result):
-            raise UnsupportedError(f"{name} must return a number or a condition, not {numbers.describe(result)}.")
+            error = UnsupportedError(f"{name} must return a number or a condition, not {numbers.describe(result)}.")
+            if code := getattr(getattr(self._plain, name), "__code__", None):
+                self.locate(error, code.co_filename, code.co_firstlineno)
+            raise error
         return self.kept(numbers.plain(result), name)
 
     def _bound(self, node: Any) -> Any:
@@ -266,9 +272,12 @@ class _VisitReader(MethodReader):
         return lambda _: numbers.storable(self.recorder, leaf, max(self._kinds[name], Kind.NATURAL))
 
     def _array_words(self, name: str, form: Form, leaf: Any) -> Callable[[Any], Expr]:
-        array = None if numbers.is_number(leaf) else as_array(self.recorder, leaf)
+        array = as_array(self.recorder, leaf) if isinstance(leaf, Array | list) else None
         if array is None or tuple(map(int, array.shape)) != form.shape:
-            raise UnsupportedError(f"{name} must be an array of shape {form.shape}, as it is in the root.")
+            raise UnsupportedError(
+                f"{name} must be an array of shape {form.shape}, as it is in the root. "
+                "For a sequence that grows, use an array of its final size, and a count."
+            )
         if not np.can_cast(array.dtype, form.dtype):
             wider = np.result_type(array.dtype, self.hints.known.get(("field", name), form.dtype))
             self.hints.learn(("field", name), stored_dtype(wider))
