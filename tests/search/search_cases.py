@@ -69,7 +69,7 @@ class Debt:
 
     def least(self):
         debt = 0
-        for fee in self.fees.min(axis=1).tolist():
+        for fee in self.fees[: self.years].min(axis=1).tolist():
             debt = debt * self.interest + fee
         return debt
 

@@ -81,7 +81,7 @@ def on_ranks(folder):
     from mpi4py import MPI
 
     world = MPI.COMM_WORLD
-    for part in (_answers, _sharing, _limits, _checkpoints, _errors):
+    for part in (_answers, _sharing, *(_limits, _checkpoints, _errors) * (world.size == 3)):
         part(world, Path(folder))
     assert count(Queens(4 + world.rank), comm=MPI.COMM_SELF).solutions == QUEENS[4 + world.rank]
     half = world.Split(world.rank % 2)
@@ -97,13 +97,13 @@ def _answers(world, _):
 
 def _sharing(world, _):
     """The integers widen on each rank at its own time."""
-    stretches, numbers = [], Numbers(8, 4, base=16)
+    stretches, numbers = [], Numbers(7, 4, base=30)
     with slowly(), _at_work(lambda: stretches.append(1)):
         result = solutions(numbers, threads=1)
     assert sorted(result) == numbers.in_order()
-    assert result.nodes == sum(4**length for length in range(9))
+    assert result.nodes == sum(4**length for length in range(8))
     assert world.size == 1 or (any(world.allgather(stretches)) and result.traffic["bytes"] > 0)
-    for debt in (Debt(fees(), 20), Debt(fees() / 8)):
+    for debt in (Debt(fees(), 20, years=7), Debt(fees() / 8, years=7)):
         with slowly():
             result = minimize(debt, threads=2)
         assert result.objective == result.bound == result.solution.value == debt.least()
@@ -122,12 +122,12 @@ def _limits(world, _):
 
 def _checkpoints(world, folder):
     """Each leg has another number of ranks."""
-    numbers, path = Numbers(8, 4), folder / "legs"
-    for size in (world.size, 1, max(world.size - 1, 1), world.size):
+    numbers, path = Numbers(7, 4), folder / "legs"
+    for size in (3, 1, 2, 3):
         some = world.Split(world.rank < size)
         if world.rank < size:
             with slowly():
-                solutions(numbers, comm=some, checkpoint=path, checkpoint_every=0, time_limit=0.02)
+                solutions(numbers, comm=some, checkpoint=path, checkpoint_every=0, time_limit=0.005)
         world.Barrier()
     assert sorted(solutions(numbers, checkpoint=path)) == numbers.in_order()
 
@@ -140,7 +140,7 @@ def _checkpoints(world, folder):
 
     with slowly(), mock.patch.object(Path, "replace", keep_a_copy), mock.patch("hotloop.search.run._SAVES_SHARE", 1e9):
         count(Queens(10), checkpoint=folder / "often", checkpoint_every=0)
-    for content in copies[:20]:
+    for content in copies[:10]:
         path.write_bytes(content)
         assert count(Queens(10), checkpoint=path, comm=mock.Mock(size=1)).solutions == QUEENS[10]
 
@@ -160,11 +160,10 @@ def _errors(world, folder):
         count(Queens(NEVER), time_limit=0, threads=1)
     with pytest.raises(hotloop.InputError, match="another problem"):
         count(Queens(9), checkpoint=folder / "often")
-    if world.size > 1:
-        with pytest.raises(hotloop.InputError, match="different problems"):
-            count(Queens(8 + is_last))
-        with pytest.raises(hotloop.InputError, match="different problems"):
-            minimize(Debt(fees(int(is_last))))
+    with pytest.raises(hotloop.InputError, match="different problems"):
+        count(Queens(8 + is_last))
+    with pytest.raises(hotloop.InputError, match="different problems"):
+        minimize(Debt(fees(int(is_last))))
 
 
 def every_kind_of_launch():

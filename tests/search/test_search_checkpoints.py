@@ -13,6 +13,9 @@ from search_launching import SCRIPTS, run_python, run_script
 
 import hotloop
 from hotloop.search import FlowShop, QuadraticAssignment, Queens, checkpoint, count, maximize, minimize, solutions
+from hotloop.search.program import Program
+from hotloop.search.protocol import Goal
+from hotloop.search.tally import Tally
 
 # Written by the first release, part way through. They must open in every later one, so they are never made again.
 FORMAT_1 = Path(__file__).with_name("checkpoints")
@@ -111,10 +114,13 @@ def test_limits_may_tighten_but_not_loosen(path):
 def test_any_damage_is_refused(path):
     count(numbers := Numbers(3, 4), checkpoint=path)
     whole = path.read_bytes()
+    saved = checkpoint.Checkpoint(path, Program(numbers, [numbers.root()], Goal.COUNT))
     for place in range(len(whole)):
         for content in (whole[:place], whole[:place] + bytes([whole[place] ^ 1 << place % 8]) + whole[place + 1 :]):
             path.write_bytes(content)
-            assert_refused(path, "damaged", count, numbers)
+            with pytest.raises(hotloop.InputError, match="damaged"):
+                saved.read(Tally(Goal.COUNT))
+    assert_refused(path, "damaged", count, numbers)
 
 
 def test_other_files_are_refused(path, monkeypatch):
@@ -142,6 +148,11 @@ def test_a_failed_write_keeps_the_old_file(path, monkeypatch):
     with pytest.raises(hotloop.Error, match="No space left"):
         count(Queens(NEVER), checkpoint=path, checkpoint_every=0)
     assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
+
+
+@pytest.mark.parametrize("value", [-(2**31) - 1, -129, -128, 127, 128, 2**15, 2**31, 2**61])
+def test_integers_keep_their_values(value):
+    assert checkpoint._narrowed(np.array([0, value])).tolist() == [0, value]
 
 
 def test_a_link_stays_a_link(path):

@@ -101,10 +101,11 @@ def test_idle_workers_sleep_and_all_end():
     assert threading.active_count() == before
 
 
-def test_stretches_that_end_early_do_not_lengthen_later_ones():
-    """A full buffer of solutions ends each of these."""
+@pytest.mark.parametrize(("search", "problem"), [(solutions, Numbers(8, 4)), (count, Numbers(1, 100_000))])
+def test_cheap_stretches_do_not_lengthen_later_ones(search, problem):
+    """Those that a full buffer of solutions ends, and those that only empty the stack."""
     with mock.patch.object(Stack, "run", autospec=True, side_effect=Stack.run) as run:
-        solutions(Numbers(8, 4), threads=1)
+        search(problem, threads=1)
     assert max(call.args[2] for call in run.call_args_list) < 100
 
 

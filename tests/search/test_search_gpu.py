@@ -44,12 +44,21 @@ def test_counts(gpu):
     assert count(Numbers(5, 5, weight=2**26), target=gpu.target).solutions == 5**5 * 2**26
 
 
-def test_the_built_in_optima(gpu, monkeypatch):
-    """Without the beams, which run on the processor and would find these first."""
+@pytest.fixture
+def no_beams(monkeypatch):
+    """They run on the processor, and would find small optima first."""
     monkeypatch.setattr("hotloop.search.process.Beams", lambda *_: None)
+
+
+def test_flow_shops(gpu, no_beams):
     for seed in range(3):
         result = minimize(FlowShop(times := cases.times(seed)), target=gpu.target)
         assert result.objective == cases.makespan(times, result.solution) == cases.least_makespan(times)
+
+
+@on("emulated", "cuda")  # PoCL takes seconds to compile it
+def test_assignments(gpu, no_beams):
+    for seed in range(3):
         flow, distance = cases.matrices(seed)
         result = minimize(QuadraticAssignment(flow, distance), target=gpu.target)
         assert result.objective == cases.cost(flow, distance, result.solution) == cases.least_cost(flow, distance)
@@ -83,6 +92,13 @@ def test_a_worker_gives_back_what_it_took(gpu, size):
     assert 0 < worker.size == size - given.shape[1] < size
     both = np.hstack([given, worker.open_nodes()])
     assert np.array_equal(both[:, both[0].argsort()], nodes)
+
+
+@on("opencl", "cuda")  # so many turns are slow to emulate
+def test_crews_take_fewer_nodes_when_memory_is_short(gpu, monkeypatch):
+    """A full batch would have more children than fit."""
+    monkeypatch.setattr(on_gpu, "MOST_BYTES", 1 << 20)
+    assert count(Numbers(2, 600, base=0), target=gpu.target).solutions == 600**2
 
 
 def test_cores_share_the_pool(gpu, nodes_by_worker):

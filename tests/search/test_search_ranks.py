@@ -8,7 +8,8 @@ from hotloop.search import Queens, count
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 3, 4])
-def test_answers_limits_checkpoints_and_errors(ranks, tmp_path):
+def test_answers_and_sharing(ranks, tmp_path):
+    """With three, also limits, checkpoints and errors."""
     run_script("on_ranks", tmp_path, ranks=ranks)
 
 

@@ -24,8 +24,8 @@ class _Ancestor:
 def check(problem: Any, *, maximize: bool | None = None, most_nodes: int = 1_000_000) -> int:
     """Walks a small instance's whole tree in plain Python, and gives its number of nodes.
 
-    It raises an error if a node's bound is worse than a solution below it, if the children that the incumbent leaves out
-    hold a better solution, or if the compiled search disagrees. Without `maximize`, either direction will do.
+    It raises an error if a node's bound is worse than a solution below it, if children that are left out for the
+    incumbent hold a better one, or if the compiled search disagrees. Without `maximize`, either direction will do.
     """
     check_methods(problem, Goal.MINIMIZE)
     goals = [Goal.MINIMIZE, Goal.MAXIMIZE] if maximize is None else [Goal.MAXIMIZE if maximize else Goal.MINIMIZE]

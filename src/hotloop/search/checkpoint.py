@@ -50,7 +50,7 @@ class Checkpoint:
         arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
         for part, nodes in (("open", snapshot.open), ("found", harvest.solutions)):
             fields = self._layout.to_fields(self._layout.joined(nodes))
-            arrays |= {f"{part}/{name}": values for name, values in fields.items()}
+            arrays |= {f"{part}/{name}": _narrowed(values) for name, values in fields.items()}
         np.savez(archive := io.BytesIO(), **arrays)
         with replaced_whole(self.path) as file:
             file.write(archive.getbuffer())
@@ -98,6 +98,13 @@ class Checkpoint:
 
     def _refusal(self, cause: str) -> InputError:
         return InputError(f"{self.path} {cause}. It is left as it is.")
+
+
+def _narrowed(values: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """Most integers are small, and a save on a signal must be quick."""
+    if values.dtype != np.int64:
+        return values
+    return values.astype(np.min_scalar_type(min(int(values.min(initial=0)), ~int(values.max(initial=0)))))
 
 
 def _nodes(layout: Layout, archive: Any, part: str) -> Words:

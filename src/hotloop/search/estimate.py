@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,10 +18,13 @@ _GROWTH = 4
 _VAST = 1e100
 
 
-def nodes_left(stack: Stack, nodes: Words, cutoff: float, random: np.random.Generator) -> float:
-    total, weight, deadline = 0.0, 1.0, time.perf_counter() + _SECONDS
+def nodes_left(stack: Stack, parts: Sequence[Words], cutoff: float, random: np.random.Generator) -> float:
+    step = sum(part.shape[1] for part in parts) // _FIRST_PROBES + 1
+    nodes = stack.program.layout.joined([part[:, random.integers(step) :: step] for part in parts])
+    total, weight, deadline = 0.0, float(step), time.perf_counter() + _SECONDS
     for level in range(_DEEPEST):
-        total += weight * (count := nodes.shape[1])
+        count: int = nodes.shape[1]
+        total += weight * count
         if not count or total > _VAST:
             break
         order, now = random.permutation(count)[: _PROBES if level else _FIRST_PROBES], time.perf_counter()

@@ -25,7 +25,8 @@ def _check_stack(size: int) -> None:
 def search_in_python(problem: Any, goal: Goal, options: Options) -> Result:
     tree, stack, started = Tree(problem, goal), list(map(frozen, roots_of(problem)))[::-1], time.perf_counter()
     # Until a solution shows that bounds are floats, the limits are those for integers, which prune no more.
-    tally, found = Tally.start(goal, False, options), []
+    tally = Tally.start(goal, False, options)
+    found: list[Any] = []
 
     def keep(node: Any, value: float) -> None:
         if goal.optimises:

@@ -7,7 +7,7 @@ nodes. The crews start few and their buffers small, and both grow with the searc
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -73,7 +73,7 @@ def move_function(word: Type) -> ir.DeviceFunction:
     plan = [cast(load(var("plan", I64.pointer), number // words * len(row) + part), INDEX) for part in range(len(row))]
     source = load(var("source", word.pointer), number % words * var("source_stride") + row[_SOURCE] - each * row[_STEP])
     target = load(var("target", word.pointer), number % words * var("target_stride") + row[_TARGET] - each)
-    moves = [*map(ir.Declare, row, plan), ir.For(each, ZERO, row[_COUNT], [ir.assign(target, source)])]
+    moves: ir.Block = [*map(ir.Declare, row, plan), ir.For(each, ZERO, row[_COUNT], [ir.assign(target, source)])]
     return ir.on_device("move", [*head, ir.If(number < var("rows") * words, moves)], threads=BLOCK)
 
 
@@ -255,7 +255,7 @@ class GpuWorker(Worker):
                 self._deal(queue, nodes, len(self._sizes))
         return harvest
 
-    def _harvest(self, queue: Queue, crews: Integers, state: Sequence[Integers]) -> Harvest:
+    def _harvest(self, queue: Queue, crews: Integers, state: Integers) -> Harvest:
         nodes, low, high = (sum(state[part].tolist()) for part in (State.NODES, State.SUM_LOW, State.SUM_HIGH))
         harvest = Harvest(nodes, low + (high << 31), turns=int(state[State.TURNS].max()))
         if len(solved := np.flatnonzero(state[State.SOLUTIONS])):

@@ -111,12 +111,12 @@ class Process:
         with self.team.paused() as nodes:
             return Snapshot(nodes, self.tally.as_harvest())
 
-    def least_bound(self, nodes: Words) -> float:
-        if not self.program.goal.optimises or not nodes.shape[1]:
+    def least_bound(self, parts: Sequence[Words]) -> float:
+        if not self.program.goal.optimises:
             return np.inf
         stack, step = Stack(self.program), _MEASURED_BYTES // self.program.node_bytes
-        parts = (nodes[:, start : start + step] for start in range(0, nodes.shape[1], step))
-        return min(stack.least_bound(part, self.tally.cutoff) for part in parts)
+        pieces = (nodes[:, start : start + step] for nodes in parts for start in range(0, nodes.shape[1], step))
+        return min((stack.least_bound(piece, self.tally.cutoff) for piece in pieces), default=np.inf)
 
-    def nodes_left(self, nodes: Words) -> float:
-        return nodes_left(Stack(self.program), nodes, self.tally.cutoff, self._random)
+    def nodes_left(self, parts: Sequence[Words]) -> float:
+        return nodes_left(Stack(self.program), parts, self.tally.cutoff, self._random)

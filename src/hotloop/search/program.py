@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 _PADDING = 32  # elements: two vectors
 
-_readings: deque[tuple[Hashable, Visit, dict[Hashable, Any]]] = deque(maxlen=64)  # with what was compiled from each
+_readings: deque[tuple[object, Visit, dict[Hashable, Any]]] = deque(maxlen=64)  # with what was compiled from each
 
 
 class Program:

@@ -37,7 +37,7 @@ def check_methods(problem: Any, goal: Goal) -> None:
 
 
 def defines(problem: Any, method: str) -> bool:
-    """In its own class. One that speaks for a whole problem does not hold for a subclass, which may change the rules."""
+    """In its own class. What is said of a whole problem may not hold for a subclass, which can change the rules."""
     return method in vars(type(problem))
 
 

@@ -133,8 +133,7 @@ class Run:
     def _report(self, own: Snapshot) -> None:
         process, listed = self.process, sum(nodes.shape[1] for nodes in own.harvest.solutions)
         with self.ranks.together(tell_all=True):
-            nodes = process.program.layout.joined(own.open)
-            figures = process.least_bound(nodes), process.nodes_left(nodes), listed
+            figures = process.least_bound(own.open), process.nodes_left(own.open), listed
         harvests, bounds, left, lists = zip(
             *self.ranks.share((replace(own.harvest, solutions=[]), *figures)), strict=True
         )
@@ -150,8 +149,8 @@ class Run:
     def _result(self, own: Snapshot, seconds: float) -> Result:
         process, program = self.process, self.process.program
         with self.ranks.together(tell_all=True):
-            nodes = program.layout.joined(own.open)
-            mine = (own.harvest, nodes.shape[1], process.least_bound(nodes), self.exchange.traffic, seconds)
+            size = sum(nodes.shape[1] for nodes in own.open)
+            mine = (own.harvest, size, process.least_bound(own.open), self.exchange.traffic, seconds)
         harvests, sizes, bounds, traffics, times = zip(*self.ranks.share(mine), strict=True)
         total = self._total(list(harvests))
         kept = program.layout.joined(total.solutions)[:, : self.options.limit]

@@ -107,9 +107,11 @@ class Team:
                 if beams and beams.is_due(elapsed):
                     harvest = beams.step(cutoff)
                 else:
-                    harvest = worker.advance(cutoff, turns)
+                    held, harvest = worker.size, worker.advance(cutoff, turns)
                     wanted = min(max(elapsed / _STRETCHES_SO_FAR, worker.longest_stretch / _FIRST_STRETCHES), longest)
-                    turns = _next_turns(turns, harvest.turns, wanted / (time.perf_counter() - started))
+                    scale = wanted / (time.perf_counter() - started)
+                    is_typical = harvest.turns >= turns and 2 * (held - worker.size) <= harvest.nodes
+                    turns = _next_turns(turns, harvest.turns, scale, is_typical)
                 self._end(harvest, cutoff)
                 is_running = False
         except BaseException as error:
@@ -150,8 +152,8 @@ class Team:
                 self._there_is_news.notify()
 
 
-def _next_turns(allowed: int, taken: int, scale: float) -> int:
-    """A stretch that ended early does not show that a longer one would be short enough."""
+def _next_turns(allowed: int, taken: int, scale: float, is_typical: bool) -> int:
+    """A stretch that ended early, or mostly dropped nodes, does not show that a longer one would be short enough."""
     if scale < 1:
         return max(int(min(allowed, taken) * scale), 1)
-    return allowed if taken < allowed else math.ceil(allowed * min(scale, 2))
+    return math.ceil(allowed * min(scale, 2)) if is_typical else allowed

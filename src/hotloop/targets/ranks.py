@@ -174,6 +174,7 @@ def _wait_until(is_done: Callable[[], Any], nap: float = _NAP) -> None:
 def _portable(error: Exception, rank: int) -> Exception:
     """One that can be pickled, and has the same exit code."""
     if isinstance(error, Error | MemoryError):
-        kind = next((kind for kind in type(error).__mro__ if kind.__module__ == Error.__module__), Error)
+        kinds = (kind for kind in type(error).__mro__ if kind.__module__ == Error.__module__)
+        kind: type[Error] = next(kinds, Error)
         return kind(f"rank {rank}: {str(error) or 'there is not enough memory'}")
     return RuntimeError(f"rank {rank}: {''.join(traceback.format_exception(error))}")

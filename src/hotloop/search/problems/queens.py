@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,9 +22,10 @@ class Board(NamedTuple):
 
 class Queens:
     def __init__(self, n: int) -> None:
-        if not isinstance(n, Integral) or not 1 <= n <= LARGEST:
+        if not isinstance(n, int | np.integer) or not 1 <= n <= LARGEST:
             raise InputError(f"The board's side must be a whole number from 1 to {LARGEST}, not {n!r}.")
-        self.n, self.full = int(n), 2 ** int(n) - 1
+        self.n: int = int(n)
+        self.full: int = 2**self.n - 1
 
     def identity(self) -> tuple[Any, ...]:
         return "queens", self.n
@@ -73,7 +73,7 @@ class QueensBySymmetry:
     """
 
     def __init__(self, n: int) -> None:
-        self.n, self.full, self.sides = n, 2**n - 1, 2 ** (n - 1) | 1
+        self.n, self.full, self.sides = n, (1 << n) - 1, 1 << n - 1 | 1
 
     def identity(self) -> tuple[Any, ...]:
         return "queens by symmetry", self.n
