@@ -62,7 +62,7 @@ _LOCALS = [
 ]
 _CHILD = "Node({}, b + c + sum(row) + sum(grown) + int(wide[a % 7, b % 5]), f, xs + ys + zs, flags, small)"
 _EDGES = (27, 30, 31, 52, 61, 62)
-_ERRORS = (ArithmeticError, AssertionError, IndexError, ValueError)
+_ERRORS = (ArithmeticError, AssertionError, IndexError, ValueError, UnboundLocalError, StopIteration, RuntimeError)
 
 
 class Writer:

@@ -319,6 +319,7 @@ def snippet(tmp_path, *lines):
 EXPRESSIONS = [
     "1 // 0 if k > 99 else (1, 2)[5] if k < -99 else k",
     "sum(i * i for i in range(k & 3)) + sum(i for i in range(k ^ 1))",
+    "next((i for i in range(4) if xs[i] > k), -1)",
     "math.gcd(k, 12) + (-1) ** abs(k)",
     "sum(range(1, 20, abs(k) + 1)) + sum(range(9, k, -1 - abs(k)))",
     "max(range(4), key=lambda i: (xs[i] * k) % 5)",
@@ -349,6 +350,7 @@ def test_expressions_have_pythons_values(tmp_path):
         (["self.table[0] = k"], "workers share"),
         (["return k if k else None"], "in place of None"),
         (["return np.linalg.norm(xs)"], "as a loop"),
+        (["return f'{k}' == '1'"], "Text"),
         (["print(k)"], "target='python'"),
         (["return self.value(k - 1, xs) if k else 0"], "recursion as a loop"),
         (["a = xs.copy()", "a += 0.5"], "dtype=float"),
@@ -373,6 +375,7 @@ def test_a_refusal_gives_the_line_and_advice(tmp_path, lines, advice):
         ("return 1 // (k - 2)", ProblemError),
         ("return int(math.log(k) > 0)", ProblemError),
         ("return missing", ProblemError),
+        ("return (y := 1) if k else y", ProblemError),
     ],
 )
 def test_an_error_is_raised_with_its_line(tmp_path, line, error):

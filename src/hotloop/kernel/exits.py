@@ -14,7 +14,8 @@ _WORTH_MOVING = 4  # operations, for each value that must be kept for them
 
 
 def with_late_exits(block: ir.Block, numbers: Iterator[int] | None = None) -> list[ir.Statement]:
-    numbers, done = numbers or count(), []
+    numbers = numbers or count()
+    done: list[ir.Statement] = []
     for statement in block:
         statement = ir.with_blocks(statement, lambda inner: with_late_exits(inner, numbers))
         done += _split(statement, numbers) if isinstance(statement, ir.For | ir.While) else [statement]

@@ -140,10 +140,23 @@ class _MaskedWidener(Widener):
         if node.op in ("div", "rem") and node.type == I32 and node.args[1].op != "const":
             # No processor divides vectors of integers, and for these a float64 quotient truncates to the right one.
             a, b = map(self.vector, node.args)
-            above, below = (Expr("cast", F64.vector(self.lanes), (operand,)) for operand in (a, b))
-            quotient = Expr("cast", a.type, (above / below,))
+            quotient = _quotient(a, b)
             return quotient if node.op == "div" else a - quotient * b
         return super()._widened(node)
+
+
+def _quotient(a: Expr, b: Expr) -> Expr:
+    lanes = a.type.lanes
+    if lanes == 8:  # by halves, since eight floats may not fit a register
+        halves = [_quotient(_lanes_of([a], start, 4), _lanes_of([b], start, 4)) for start in (0, 4)]
+        return _lanes_of(halves, 0, 4)
+    above, below = (Expr("cast", F64.vector(lanes), (operand,)) for operand in (a, b))
+    return Expr("cast", a.type, (above / below,))
+
+
+def _lanes_of(vectors: Sequence[Expr], start: int, length: int) -> Expr:
+    parts = [Expr("lane", I32, (vector,), start + lane) for vector in vectors for lane in range(length)]
+    return Expr("pack", I32.vector(len(parts)), tuple(parts))
 
 
 class _Masker:

@@ -20,7 +20,7 @@ from hotloop.kernel.python.host import Host
 from hotloop.kernel.types import BOOL
 from hotloop.search.reader import numbers
 from hotloop.search.reader.generators import as_function, is_generator
-from hotloop.search.reader.joins import UNSET, Carried, Join, LoopGaps, forced
+from hotloop.search.reader.joins import IS_SET, UNSET, Carried, Join, LoopGaps, forced
 from hotloop.search.reader.numbers import Number
 from hotloop.search.reader.recorder import (
     ABANDON,
@@ -158,6 +158,7 @@ class FlowReader(Evaluator):
         return _Generator(self, frame) if is_generator(frame.function) else self._run_function(frame)
 
     def _run_function(self, frame: Frame) -> Any:
+        frame.variables |= {name + IS_SET: False for name in sorted(frame.own - frame.variables.keys())}
         join = self._returns[frame] = self.join("returned")
         self._loops[frame] = []
         return self.scoped(join, partial(self.run_body, frame))
@@ -207,6 +208,9 @@ class FlowReader(Evaluator):
                 )
             case ast.Try():
                 raise UnsupportedError("`try` cannot be compiled. Test for the case with `if`.")
+            case ast.FunctionDef() | ast.Import() | ast.ImportFrom():
+                super().statement(node, frame)
+                frame.variables |= {name + IS_SET: True for name in sorted(liveness.assigned(node))}
             case _:
                 super().statement(node, frame)
 
@@ -218,16 +222,27 @@ class FlowReader(Evaluator):
                 self.bind(node.target, self.evaluate(node.value, frame), frame)
                 node = node.target
             value = forced(super().evaluate(node, frame))
+            self._check_set(node, frame)
         if value is UNSET:
             raise UnsupportedError(f"{ast.unparse(node)} has not been assigned.")
         return value
 
+    def _check_set(self, node: ast.expr, frame: Frame) -> None:
+        if isinstance(node, ast.Name):
+            is_set = forced(frame.variables.get(node.id + IS_SET, True))
+            self.recorder.require(numbers.expr_of(self.recorder, is_set, BOOL))
+
     def updated(self, current: Any, node: ast.AugAssign, frame: Frame) -> Any:
+        self._check_set(node.target, frame)
         value = super().updated(forced(current), node, frame)
         return self.kept(value, node.target.id) if isinstance(node.target, ast.Name) else value
 
     def bind(self, target: ast.expr, value: Any, frame: Frame) -> None:
-        super().bind(target, self.kept(value, target.id) if isinstance(target, ast.Name) else value, frame)
+        if isinstance(target, ast.Name):
+            value = self.kept(value, target.id)
+            if target.id + IS_SET in frame.variables:
+                frame.variables[target.id + IS_SET] = True
+        super().bind(target, value, frame)
 
     def named(self, value: Any, name: str) -> None:
         pass
@@ -246,12 +261,13 @@ class FlowReader(Evaluator):
             return self.evaluate(node, frame)
         first = self.evaluate(node.generators[0].iter, frame)
         return _Generator(
-            self, Closure(as_function(node), frame.filename, frame.lookup, {}.__getitem__).frame([first], {})
+            self, Closure(as_function(node), frame.filename, frame.lookup, lambda _: None).frame([first], {})
         )
 
     def _assigned(self, node: ast.For | ast.While, frame: Frame) -> Assigned:
         outer = self._consumers[frame].assigned if frame in self._consumers else ()
-        return [(frame, liveness.assigned(node)), *outer]
+        names = liveness.assigned(node)
+        return [(frame, names | ({name + IS_SET for name in names} & frame.variables.keys())), *outer]
 
     def _pass(self, node: ast.For | ast.While, frame: Frame, end: Join) -> None:
         after = self.join("next")
@@ -312,8 +328,8 @@ class FlowReader(Evaluator):
         recorder, hint = self.recorder, ("unroll", self.recorder.site())
         is_known = not isinstance(span.start, Number) and not isinstance(span.stop, Number)
         if consumer.unrolls or hint in recorder.hints.known or (is_known and span.length <= 1):
-            for index in range(span.start, span.stop):
-                consumer.take(span.item(index))
+            for place in range(span.start, span.stop):
+                consumer.take(span.item(place))
             return
         start, stop = (numbers.expr_of(recorder, end, recorder.word) for end in (span.start, span.stop))
         if not is_known:

@@ -28,6 +28,7 @@ from hotloop.search.reader.sequences import Span, Stream
 from hotloop.search.reader.storage import Storage
 
 UNSET: Any = object()
+IS_SET = "?"  # after a name, it makes the name of a flag for whether that has been assigned
 State = list[dict[str, Any]]  # the variables of each frame
 
 _SHARED = (
@@ -241,6 +242,8 @@ class Carried:
 
     def _cell(self, name: str, leaf: Any) -> Any:
         recorder, hint = self.recorder, self.recorder.hints.known.get(self._hint(name))
+        if leaf is True and name.endswith(IS_SET):
+            return leaf
         if numbers.is_number(leaf):
             kind = max(numbers.kind_of(leaf), hint or Kind.BOOLEAN)
             variable = recorder.declare(name, numbers.storable(recorder, leaf, kind))
@@ -265,7 +268,7 @@ class Carried:
             if (cell := self._cells[name]) is leaf:
                 continue
             if isinstance(cell, tuple) and numbers.is_number(leaf):
-                self._feed_number(name, *cell, leaf)
+                self._feed_number(name, cell[0], cell[1], leaf)
             elif isinstance(cell, Array):
                 self._feed_array(name, cell, leaf)
             else:

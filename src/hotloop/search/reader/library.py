@@ -111,6 +111,7 @@ class Library:
             len: length_of,
             bool: condition_of,
             bin: Binary,
+            next: lambda items, *default: call(routines.first, items, *default),
             map: lambda function, items: call(routines.mapped, function, items),
             filter: lambda function, items: call(routines.filtered, function or bool, items),
             math.gcd: partial(call, routines.common_divisor),
@@ -171,7 +172,9 @@ class Library:
             return self._if_symbolic[function](*arguments, **keywords)
         if function in _ELEMENTWISE and not keywords:
             return elementwise(_ELEMENTWISE[function], *arguments)
-        raise UnsupportedError(f"This call of {name} cannot be compiled. Write it as a loop over the elements.")
+        raise UnsupportedError(
+            f"This call of {name} cannot be compiled. Write it as a loop, or as a table made in __init__."
+        )
 
     def _array(self, items: Any, dtype: Any = None) -> Array:
         dtype = None if dtype is None else stored_dtype(dtype)

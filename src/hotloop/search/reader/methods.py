@@ -82,6 +82,8 @@ class MethodReader(FlowReader):
             super().locate(error, filename, line)
 
     def call_library(self, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        if function is next and not isinstance(arguments[0], Stream):
+            raise UnsupportedError("next can be compiled only for a new generator. Write a loop.")
         if isinstance(getattr(function, "__self__", None), list | dict | set):
             raise UnsupportedError(f"`.{function.__name__}` cannot be compiled. Use an array, and write a loop.")
         return self._library.call(function, arguments, keywords)
@@ -119,6 +121,9 @@ class MethodReader(FlowReader):
                 value = self._listed(self.streamed(node, frame))
         else:
             value = super().evaluate(node, frame)
+        if isinstance(value, Array) and value.is_list and value.site == (*self.trail, node):
+            with self._at(node):
+                return self._library.growing(value) if ("grows", value.site) in self.recorder.hints.known else value
         if type(value) is not list or isinstance(node, ast.Name) or id(value) in self._lists:
             return value
         if isinstance(node, ast.Attribute) or (

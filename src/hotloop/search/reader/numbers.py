@@ -53,6 +53,9 @@ class Number(Recorded):
 
     __bool__ = __index__ = __float__ = __hash__ = _unknown
 
+    def __format__(self, style: str) -> str:
+        raise UnsupportedError("Text cannot be compiled. Make it in solution(), which is plain Python.")
+
     def __neg__(self) -> Value:
         return self.like(-self.expr) if self.expr.type == F64 else apply("sub", 0, self)
 
@@ -171,14 +174,14 @@ def within(recorder: Recorder, value: Value, low: int, high: Value) -> Value:
 def _exact(value: Number) -> Number:
     """An incumbent too large for a word is the largest word, which is right only for comparisons."""
     bits = value.recorder.word.bits
-    return narrowed(value.recorder, value, bits - 2) if _is_saturated(value) else value  # type: ignore[no-any-return]
+    return narrowed(value.recorder, value, bits - 2) if _is_saturated(value) else value
 
 
 def _is_saturated(value: Value) -> bool:
     if not isinstance(value, Number) or value.expr.type.kind != "i":
         return False
     largest: int = 2 ** (value.expr.type.bits - 1) - 1
-    return value.high == largest or value.low == -largest
+    return largest in (value.high, -value.low)
 
 
 def _integer(recorder: Recorder, value: Value, use: str) -> Number:
@@ -188,7 +191,7 @@ def _integer(recorder: Recorder, value: Value, use: str) -> Number:
 
 
 def _fits(recorder: Recorder, *ends: int) -> bool:
-    return max(map(abs, ends)) < 2 ** (recorder.word.bits - 1) - 1
+    return max(map(abs, ends)) < (1 << recorder.word.bits - 1) - 1
 
 
 def _result(recorder: Recorder, expr: Expr, *ends: int) -> Value:
@@ -246,9 +249,9 @@ def _bitwise(recorder: Recorder, op: str, a: Number, b: Number) -> Value:
     return _result(recorder, result, 0 if len(naturals) == 2 else -limit, limit - 1)
 
 
-def _shift(recorder: Recorder, op: str, a: Number, by: Number) -> Value:
+def _shift(recorder: Recorder, op: str, a: Number, b: Number) -> Value:
     last = recorder.word.bits - 1
-    by = within(recorder, by, 0, max(by.high, 0) if op == "rshift" else last - 1)
+    by = within(recorder, b, 0, max(b.high, 0) if op == "rshift" else last - 1)
     count = const(min(by.low, last), recorder.word) if by.low == by.high else clamped(by, last)
     by = Number(recorder, count, min(by.low, last), min(by.high, last))
     if op == "rshift":
@@ -272,7 +275,7 @@ def _power(recorder: Recorder, op: str, a: Number, b: Number) -> Value:
     if a.low == a.high == 2:
         return apply("lshift", 1, b)
     if a.low == a.high == -1:
-        return 1 - 2 * (b & 1)
+        return 1 - 2 * apply("and", b, 1)
     raise UnsupportedError("An integer's power needs a constant exponent, or the base 2. Use a float, or a table.")
 
 
@@ -385,7 +388,8 @@ def extreme(op: str, a: Value, b: Value) -> Value:
     is_second = apply("lt" if op == "min" else "gt", b, a)
     if not isinstance(is_second, Number) or max(kind_of(a), kind_of(b)) in (Kind.BOOLEAN, Kind.REAL):
         return either(is_second, b, a)
-    recorder, pick = is_second.recorder, min if op == "min" else max
+    recorder = is_second.recorder
+    pick: Callable[[int, int], int] = min if op == "min" else max
     result = e.binary(op, expr_of(recorder, a, recorder.word), expr_of(recorder, b, recorder.word))
     return Number(recorder, result, *map(pick, range_of(a), range_of(b)))
 
@@ -400,7 +404,7 @@ def absolute(value: Value) -> Value:
 def whole(value: Value, rounding: str = "trunc") -> Value:
     """As `int` does, or with another of NumPy's ways of rounding."""
     if not isinstance(value, Number):
-        return {"trunc": int, "floor": math.floor, "ceil": math.ceil, "rint": round}[rounding](plain(value))
+        return (round if rounding == "rint" else getattr(math, rounding))(plain(value))
     if kind_of(value) != Kind.REAL:
         return +value
     recorder, rounded = value.recorder, UFUNCS[rounding](value.expr)

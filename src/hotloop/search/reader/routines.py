@@ -128,6 +128,12 @@ def true_places(values: Any) -> Any:
     return np.array(deque(index for index in range(len(values)) if values[index]), int)
 
 
+def first(items: Any, *default: Any) -> Any:
+    for item in items:
+        return item
+    return default[0]
+
+
 def mapped(function: Any, items: Any) -> Iterator[Any]:
     for item in items:
         yield function(item)

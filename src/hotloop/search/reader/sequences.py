@@ -57,7 +57,8 @@ class Growing(Recorded):
     def __init__(self, recorder: Recorder) -> None:
         self.recorder, self._hint, self._loops = recorder, ("items", recorder.site()), len(recorder.loops)
         self._room, self._forms, self._example = recorder.hints.known.get(self._hint, (1, {}, 0))
-        self._count, self._most = recorder.variable("count", recorder.word), 0
+        self._count = recorder.variable("count", recorder.word)
+        self._most: float = 0  # items, by the appends so far
         self._readers: list[Loop] = []
         with recorder.into(recorder.top):
             recorder.emit(ir.Declare(self._count, const(0, recorder.word)))
@@ -68,7 +69,7 @@ class Growing(Recorded):
         self.clear()
 
     @property
-    def length(self) -> Number:
+    def length(self) -> Value:
         count = self.recorder.declare("length", self._count)
         return Number(self.recorder, count, 0, self._room)
 
@@ -103,7 +104,7 @@ class Growing(Recorded):
         if forms and [(n, form.shape) for n, form in forms.items()] != [(n, form.shape) for n, form in given.items()]:
             raise UnsupportedError("The items of a list that depends on the node must all have one form.")
         wider = {n: Form(form.shape, np.result_type(form.dtype, forms.get(n, form).dtype)) for n, form in given.items()}
-        needed = max(room, self._most if self._most <= _LONGEST_FORESEEN else _LONGEST_UNFORESEEN)
+        needed = max(room, int(self._most) if self._most <= _LONGEST_FORESEEN else _LONGEST_UNFORESEEN)
         if (needed, wider) != (room, forms):
             recorder.hints.learn(self._hint, (needed, wider, records.mapped(item, "", lambda *_: 0)))
         if wider == self._forms:
@@ -133,6 +134,7 @@ class Growing(Recorded):
             found = self._columns[name][place]
             if isinstance(found, Array):
                 found = found.in_storage()
+                assert found.storage
                 found.storage.refusal = _LISTED
             return found
 

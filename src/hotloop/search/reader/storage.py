@@ -87,7 +87,7 @@ class Storage:
         recorder, shape = self.recorder, self.form.shape
         if 0 in shape or any(not isinstance(i, Number) and not 0 <= i < n for i, n in zip(indices, shape, strict=True)):
             raise IndexError
-        safe = [
+        safe: list[Value] = [
             Number(recorder, numbers.clamped(index, length - 1), 0, length - 1) if isinstance(index, Number) else index
             for index, length in zip(indices, shape, strict=True)
         ]
@@ -117,7 +117,7 @@ class Storage:
         if start is None:
             return recorder.emit(ir.assign(target, numbers.storable(recorder, value, self.kind)))
         if self.kind != Kind.BOOLEAN:
-            limits = np.iinfo(self.form.dtype)  # type: ignore[type-var]
+            limits = np.iinfo(self.form.dtype)
             value = numbers.within(recorder, value, int(limits.min), int(limits.max))
         ones = const(2**self.item_bits - 1, recorder.word)
         bits = numbers.expr_of(recorder, value, recorder.word) & ones

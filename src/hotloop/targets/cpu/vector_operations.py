@@ -69,7 +69,7 @@ def _compress(printer: Printer, node: Expr) -> str:
 
 
 def _gather(printer: Printer, node: Expr) -> str:
-    """Lane by lane, or by shuffles. The instruction is no faster on AMD's processors, or on Intel's with current microcode."""
+    """Lane by lane, or by shuffles. The instruction is no faster on AMD, or on Intel with current microcode."""
     type, name = node.type, printer.type(node.type)
     portable = f"return ({name}){{{', '.join(f'a[b[{lane}]]' for lane in range(type.lanes))}}};"
     if node.attr is None:
