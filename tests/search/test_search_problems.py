@@ -59,7 +59,7 @@ def assert_best_assignment(flow, distance, **options):
     assert result.objective == cases.cost(flow, distance, result.solution)
 
 
-@pytest.mark.parametrize(("low", "top"), [(0, 1), (0, 2), (-9, 30), (-30, 0), (0, 10**5)])
+@pytest.mark.parametrize(("low", "top"), [(-1, 1), (-1, 2), (-9, 30), (-30, 0), (0, 10**5)])
 def test_assignments(low, top):
     for seed in range(8):
         assert_best_assignment(*cases.matrices(seed, low, top), threads=1 + seed % 3)

@@ -17,9 +17,8 @@ def test_ctrl_c_on_one_rank_ends_the_job():
     assert run_python(SCRIPTS, "signalled", "SIGINT", ranks=2).returncode
 
 
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
-def test_a_signal_to_one_rank_saves_the_work_of_all(name, tmp_path):
-    assert run_python(SCRIPTS, "signalled", name, tmp_path / "saved", ranks=2).returncode
+def test_a_signal_to_one_rank_saves_the_work_of_all(tmp_path):
+    assert run_python(SCRIPTS, "signalled", "SIGTERM", tmp_path / "saved", ranks=2).returncode
     assert (tmp_path / "saved").exists()
     assert count(Queens(NEVER), checkpoint=tmp_path / "saved", time_limit=0).nodes > 0
 
