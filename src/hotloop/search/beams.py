@@ -21,7 +21,6 @@ _WANING = 0.6  # for each that did not
 class Beams:
     def __init__(self, program: Program, roots: Words) -> None:
         self._stack, self._roots = Stack(program), roots
-        self._node_bytes = program.layout.size * program.dtype.itemsize
         self._width, self._share, self._spent = 0, _EAGER_SHARE, 0.0
         self._has_improved = self._is_widest = False
 
@@ -39,7 +38,7 @@ class Beams:
             stack.hold(self._roots)
         harvest = stack.expand(cutoff)
         self._has_improved |= harvest.value < math.inf
-        self._is_widest |= stack.size * self._node_bytes * _GROWTH > _MOST_BYTES
+        self._is_widest |= stack.size * stack.program.node_bytes * _GROWTH > _MOST_BYTES
         if stack.size > self._width and harvest.suspects is None:
             bounds, guides = stack.measure(cutoff)
             guides[bounds >= cutoff] = np.inf

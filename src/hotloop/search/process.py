@@ -44,7 +44,7 @@ class Process:
         if (wider := self.program.wider()) is None:
             raise ProblemError(
                 f"An integer in {type(self.program.problem).__name__} has over {self.program.visit.width.bits} bits, "
-                "or does not fit the array that it is put in."
+                "or does not fit the array that it is put in, or a list has grown past 256 items."
             )
         self.program = wider
 

@@ -117,7 +117,7 @@ class _VisitReader(MethodReader):
         constants += [
             repr(value) for source, value in host.pinned.items() if type(value) is int and source.function is not len
         ]
-        meaning = sorted([*constants, *(ast.unparse(function) for function in self.functions)])
+        meaning = [*constants, *sorted(ast.unparse(function) for function in self.functions)]
         replay = Replay(host, parameters.values(), host.pinned)
         host.forget_samples()
         return Visit(self.width, self.layout, self.value, search, measure, parameters, replay, meaning)
