@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hotloop.kernel.expr import ONE, ZERO, Expr, all_of, terms, variables
 from hotloop.stencils.assumptions import Assumptions
-from hotloop.stencils.program import COUNTERS, Statement, Touch
+from hotloop.stencils.program import COUNTERS, Statement, Touch, accesses
 
 _LARGEST_MARGIN = 16  # points on each side that a statement may leave out and still be over most of its array
 
@@ -28,6 +28,27 @@ def line_of(index: Expr) -> Line:
         if atom in COUNTERS:
             return Line(index - atom * factor, factor, COUNTERS.index(atom))
     return Line(index, 0, None)
+
+
+@lru_cache(maxsize=4096)
+def is_irregular(index: Expr) -> bool:
+    """Whether it changes from point to point other than along a line, or is read from an array. It may be anywhere."""
+    start = line_of(index).start
+    return not set(COUNTERS).isdisjoint(variables(start)) or bool(accesses(start))
+
+
+def is_indirect(access: Expr) -> bool:
+    return any(map(is_irregular, access.args))
+
+
+def is_scatter(statement: Statement) -> bool:
+    """Whether its points may store to one element, so that they must keep their order."""
+    return any(not set(COUNTERS).isdisjoint(variables(line.start)) for line in lines_of(statement.target))
+
+
+def folded_axes(statement: Statement) -> list[int]:
+    is_fold = statement.value.op == "fold" and not is_scatter(statement)
+    return [axis for axis in range(len(statement.extents)) if is_fold and axis not in axes_of(statement.target)]
 
 
 def lines_of(access: Expr) -> list[Line]:
@@ -49,8 +70,11 @@ class Span(NamedTuple):
 @lru_cache(maxsize=4096)
 def spans_of(touch: Touch) -> tuple[Span, ...]:
     spans = []
-    for start, step, axis in lines_of(touch.access):
-        if axis is None:
+    for index, extent in zip(touch.access.args, touch.buffer.shape, strict=True):
+        start, step, axis = line_of(index)
+        if is_irregular(index):
+            spans.append(Span(ZERO, extent - 1, 1))
+        elif axis is None:
             spans.append(Span(start, start, 0))
         else:
             begin, end = start + step * touch.low[axis], start + (touch.extents[axis] - 1 + touch.high[axis]) * step
@@ -75,11 +99,11 @@ def is_dense(touch: Touch) -> bool:
     """Whether an access touches each element of a box once."""
     along = axes_of(touch.access)
     is_once = all(axis in along or extent is ONE for axis, extent in enumerate(touch.extents))
-    return is_once and all(span.step <= 1 for span in spans_of(touch))
+    return is_once and not is_indirect(touch.access) and all(span.step <= 1 for span in spans_of(touch))
 
 
 def covers(outer: Touch, inner: Touch, assumptions: Assumptions) -> bool:
-    if outer == inner:
+    if outer == inner and not is_indirect(outer.access):
         return True
     pairs = zip(spans_of(outer), spans_of(inner), strict=True)
     return is_dense(outer) and assumptions.proves(all_of((p.first <= q.first) & (q.last <= p.last) for p, q in pairs))

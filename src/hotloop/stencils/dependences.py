@@ -3,19 +3,33 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import count
 from typing import NamedTuple
 
-from hotloop.kernel.expr import ZERO, Expr, variables
-from hotloop.stencils.boxes import are_disjoint, axes_of, line_of, lines_of, volume
-from hotloop.stencils.program import COUNTERS, Buffer, Program, Rebind, Statement, Touch
+from hotloop.kernel.expr import ZERO, Expr, factor_of, terms, variables
+from hotloop.stencils.boxes import (
+    are_disjoint,
+    axes_of,
+    is_indirect,
+    is_irregular,
+    is_scatter,
+    line_of,
+    lines_of,
+    volume,
+)
+from hotloop.stencils.program import COUNTERS, Buffer, Program, Rebind, Statement, Touch, accesses
 
 _FARTHEST = 64  # a longer distance is as bad for tiles as an unknown one
 
+Distances = tuple[int | None, ...]
 Position = tuple[Expr, ...]  # for each axis of the grid, slowest first, where a statement's counters put it
+
+
+def is_sparse(position: Sequence[Expr]) -> bool:
+    return any(accesses(index) or is_irregular(index) for index in position)
 
 
 def place(program: Program, statements: Sequence[Statement]) -> dict[Statement, Position] | None:
@@ -27,9 +41,9 @@ def place(program: Program, statements: Sequence[Statement]) -> dict[Statement, 
 
     def settle(statement: Statement, position: Position) -> None:
         positions[statement] = position
-        runs = {line_of(index).axis: axis for axis, index in enumerate(position)}
+        runs = {along: axis for axis, index in enumerate(position) if (along := line_of(index).axis) is not None}
         for touch in (statement.write, *statement.reads):
-            found = {runs[line.axis]: at for at, line in enumerate(lines_of(touch.access)) if line.axis is not None}
+            found = {runs[line.axis]: at for at, line in enumerate(lines_of(touch.access)) if line.axis in runs}
             for buffer in program.aliases.circle(touch.buffer):
                 if len(found) > len(grids.get(buffer, ())):
                     grids[buffer] = found
@@ -44,18 +58,45 @@ def place(program: Program, statements: Sequence[Statement]) -> dict[Statement, 
             if (grid := grids.get(touch.buffer, {})) or not statement.extents
         ]
         counters = set(range(len(statement.extents)))
+        # A list of points, such as sources, lies where its index arrays say.
+        listed = [(known, at) for known, at in candidates if is_sparse(at) and len(counters) == 1 < rank == known]
         candidates = [(known, at) for known, at in candidates if counters <= {line_of(index).axis for index in at}]
+        candidates = listed or [
+            (known, at) for known, at in candidates if not is_scatter(statement) and not is_sparse(at)
+        ]
         if candidates:
             settle(statement, max(candidates, key=lambda candidate: candidate[0])[1])
-        elif len(statement.extents) == rank:
-            indices = {line_of(index).axis: index for index in statement.target.args}
-            along = axes_of(statement.target)
+        elif len(statement.extents) == rank and not is_scatter(statement):
+            # A reduction lies on what it reads.
+            guides = [
+                read.access for read in statement.reads if statement.value.op == "fold" and not is_indirect(read.access)
+            ]
+            guide = next((access for access in guides if len(set(axes_of(access))) == rank), statement.target)
+            indices = {line_of(index).axis: index for index in guide.args}
+            along = axes_of(guide)
             settle(
                 statement, (*(COUNTERS[a] for a in sorted(counters) if a not in along), *(indices[a] for a in along))
             )
         else:
             return None
     return positions
+
+
+def _straightened(index: Expr, touch: Touch, period: Expr | None) -> tuple[Expr, int]:
+    """An index as if it did not turn at the ends of its axis, and how far from that it may be."""
+    edges = [atom for atom in terms(index)[0] if atom.op == "edge"]
+    if len(edges) != 1 or factor_of(index, edges[0]) != 1:
+        return index, 0
+    (inner, length), plain = edges[0].args, index - edges[0] + edges[0].args[0]
+    start, step, axis = line_of(inner)
+    if edges[0].attr == "wrap":
+        return plain if length is period else index, 0
+    if axis is None or step != 1:
+        return index, 0
+    hangs = [-start - touch.low[axis], start + touch.extents[axis] + touch.high[axis] - length]
+    return (
+        (plain, 2 * max(0, *(hang.attr for hang in hangs))) if all(hang.op == "const" for hang in hangs) else (index, 0)
+    )
 
 
 class Dependence(NamedTuple):
@@ -66,6 +107,7 @@ class Dependence(NamedTuple):
     passes: int
     distance: tuple[int | None, ...]  # None where it is unknown
     is_pointwise: bool  # whether it is exactly 0 along every axis
+    radius: tuple[int | None, ...]  # the most either way, if each axis is taken as a ring of its period
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,48 +120,58 @@ class _Visit:
 
 
 def dependences(
-    program: Program, body: Sequence[Statement | Rebind], positions: dict[Statement, Position], counter: Expr | None
+    program: Program,
+    body: Sequence[Statement | Rebind],
+    positions: dict[Statement, Position],
+    counter: Expr | None,
+    periods: Mapping[int, Expr] = {},
 ) -> Iterator[Dependence]:
     """Among the placed statements of a body. With a `counter` the body repeats, and its rebindings only permute."""
     aliases, changing = program.aliases, () if counter is None else (counter,)
 
     @cache
-    def offsets(visit: _Visit) -> list[list[tuple[Expr, int, int] | None]]:
-        """By axis of the grid, then of the buffer: the index less the position, if that is the same at every point."""
-        rows = []
-        for position in visit.position:
-            row: list[tuple[Expr, int, int] | None] = []
-            for index in visit.touch.access.args:
-                gap, (_, step, axis) = index - position, line_of(index)
-                ends = (0, 0) if axis is None else (step * visit.touch.low[axis], step * visit.touch.high[axis])
-                row.append(None if is_moving(gap) else (gap, min(ends), max(ends)))
-            rows.append(row)
-        return rows
+    def offsets(visit: _Visit, axis: int, period: Expr | None) -> list[tuple[Expr, int, int] | None]:
+        """By axis of the buffer: the index less the position, if that is the same at every point, and how it strays."""
+        row: list[tuple[Expr, int, int] | None] = []
+        for index in visit.touch.access.args:
+            plain, strays = _straightened(index, visit.touch, period)
+            gap, (_, step, along) = plain - visit.position[axis], line_of(plain)
+            ends = (0, 0) if along is None else (step * visit.touch.low[along], step * visit.touch.high[along])
+            row.append(None if is_moving(gap) or accesses(gap) else (gap, min(ends) - strays, max(ends) + strays))
+        return row
 
     @cache
     def is_moving(index: Expr) -> bool:
         return not {*COUNTERS, *changing}.isdisjoint(variables(index))
 
     @cache
-    def distance(a: Expr, b: Expr) -> int | None:
-        gap = a - b
-        return gap.attr if gap.op == "const" and abs(gap.attr) <= _FARTHEST else None
+    def distance(a: Expr, b: Expr, period: Expr | None) -> int | None:
+        gaps = [a - b] if period is None else [a - b + period * turns for turns in (0, -1, 1, -2, 2)]
+        return next((gap.attr for gap in gaps if gap.op == "const" and abs(gap.attr) <= _FARTHEST), None)
 
-    def between(source: _Visit, sink: _Visit, axis: int) -> tuple[int, int] | None:
-        for p, q in zip(offsets(source)[axis], offsets(sink)[axis], strict=True):
-            if p and q and (gap := distance(q[0], p[0])) is not None:
+    def between(source: _Visit, sink: _Visit, axis: int, period: Expr | None = None) -> tuple[int, int] | None:
+        for p, q in zip(offsets(source, axis, period), offsets(sink, axis, period), strict=True):
+            if p and q and (gap := distance(q[0], p[0], period)) is not None:
                 return gap + q[1] - p[2], gap + q[2] - p[1]
         here, there = source.position[axis], sink.position[axis]
-        return None if is_moving(here) or (gap := distance(here, there)) is None else (gap, gap)
+        if is_sparse([here, there]):  # the same point of a list is in the same place
+            is_by_point = any(
+                p is q is COUNTERS[0] for p, q in zip(source.touch.access.args, sink.touch.access.args, strict=True)
+            )
+            return (0, 0) if here is there and is_by_point and set(changing).isdisjoint(variables(here)) else None
+        return None if is_moving(here) or (gap := distance(here, there, period)) is None else (gap, gap)
 
     @cache
-    def relation(source: _Visit, sink: _Visit, is_later: bool) -> tuple[tuple[int | None, ...], bool] | None:
-        """The distance, and whether it is pointwise; or None if the two never meet."""
-        ranges = [between(source, sink, axis) for axis in range(len(sink.position))]
+    def relation(source: _Visit, sink: _Visit, is_later: bool) -> tuple[Distances, bool, Distances] | None:
+        """The distance, whether it is pointwise, and the radius; or None if the two never meet."""
+        axes = range(len(sink.position))
+        ranges = [between(source, sink, axis) for axis in axes]
         is_doubtful = None in ranges or min(len(source.touch.extents), len(sink.touch.extents)) < len(ranges)
         if is_doubtful and are_disjoint(source.touch, sink.touch, program.assumptions, changing if is_later else ()):
             return None
-        return tuple(found[1] if found else None for found in ranges), all(found == (0, 0) for found in ranges)
+        rings = [between(source, sink, axis, periods[axis]) if axis in periods else None for axis in axes]
+        radius = tuple(max(map(abs, found)) if found else None for found in rings)
+        return tuple(found[1] if found else None for found in ranges), all(found == (0, 0) for found in ranges), radius
 
     visit_of = cache(_Visit)  # equal visits are one object, which is quick to look up
     visits = {
@@ -139,7 +191,11 @@ def dependences(
                 arrays = [holds.get(visit.touch.buffer, visit.touch.buffer) for visit in visits[node]]
                 for visit, array in zip(visits[node], arrays, strict=True):
                     for other in [other for other in earlier if aliases.may_share(array, other)]:
-                        unknown = aliases.may_overlap(array, other) and ((None,) * len(visit.position), False)
+                        unknown = aliases.may_overlap(array, other) and (
+                            nowhere := (None,) * len(visit.position),
+                            False,
+                            nowhere,
+                        )
                         for (first, _, _), source in earlier[other].items():
                             if (first.writes or visit.writes) and (
                                 found := unknown or relation(first, visit, passes > 0)
@@ -158,13 +214,23 @@ class Slant:
 
     shifts: dict[Statement, int]
     skew: int
+    # On a ring of this period, a statement also starts that much further round. So what it needs from across the seam
+    # has been done first, and a tile's place counts from there: it leans twice as far.
+    period: Expr | None = None
+
+    @property
+    def lean(self) -> int:
+        """How many times its shifts and skew count in a tile's place."""
+        return 1 if self.period is None else 2
 
 
-def slant(statements: Sequence[Statement], found: Sequence[Dependence], axis: int) -> Slant | None:
+def slant(
+    statements: Sequence[Statement], found: Sequence[Dependence], axis: int, is_ring: bool = False
+) -> Slant | None:
     """The least skew, then the least shifts, with which no dependence points back along an axis."""
     longest: dict[tuple[Statement, Statement, int], int] = {}
-    for source, sink, passes, distances, _ in found:
-        if (distance := distances[axis]) is None:
+    for source, sink, passes, distances, _, radius in found:
+        if (distance := (radius if is_ring else distances)[axis]) is None:
             return None
         longest[source, sink, passes] = max(distance, longest.get((source, sink, passes), distance))
 

@@ -12,14 +12,14 @@ from hotloop.kernel.types import BOOL
 from hotloop.stencils.groups import Group, Repeat, Step, groups_of, is_idle_copy
 from hotloop.stencils.memory import Memory
 from hotloop.stencils.plans import Plan
-from hotloop.stencils.program import Kind, Rebind, Statement
+from hotloop.stencils.program import Buffer, Kind, Rebind, Statement
 
 STOPPED = var("stopped", BOOL)
 
 
 def check_for_interrupt() -> list[ir.Statement]:
     answer = var("answer", BOOL)
-    return [ir.Intrinsic("interrupted", (), answer), ir.assign(STOPPED, answer)]
+    return [ir.Intrinsic("interrupted", (), answer), ir.assign(STOPPED, STOPPED | answer)]
 
 
 class Driver(ABC):
@@ -39,7 +39,11 @@ class Driver(ABC):
 
     @abstractmethod
     def points(self, statements: Sequence[Statement]) -> list[ir.Statement]:
-        """Statements of one point each, in turn."""
+        """Statements that one thread runs in turn."""
+
+    @abstractmethod
+    def is_set(self, flag: Buffer) -> Expr:
+        """For a scalar, or an array without axes."""
 
     def body(self) -> list[ir.Statement]:
         return [*self.memory.declarations(), ir.Declare(STOPPED, FALSE), *self.block(self.plan.steps)]
@@ -55,6 +59,10 @@ class Driver(ABC):
                     block += self.repeat(step)
                 elif isinstance(step, Rebind):
                     block.append(self.memory.rebind(step))
+                elif step.halts:
+                    stop = ir.assign(STOPPED, self.is_set(step.buffer))
+                    block.append(ir.If(~STOPPED, [*self.points([*points, step]), stop]))
+                    points = []
                 else:
                     points.append(step)
             if points:
@@ -64,8 +72,11 @@ class Driver(ABC):
     def repeat(self, repeat: Repeat, count: Expr | None = None) -> list[ir.Statement]:
         counter = repeat.loop.counter
         body = self.block(repeat.body)
+        if repeat.loop.exit:
+            body.append(ir.If(self.is_set(repeat.loop.exit), [ir.Break()]))
         if not groups_of(repeat.body):
-            body.append(ir.If(equal(counter % 1024, 1023), check_for_interrupt()))
+            is_innermost = not any(isinstance(step, Repeat) or getattr(step, "extents", ()) for step in repeat.body)
+            body.append(ir.If(equal(counter % (1024 if is_innermost else 8), 7), check_for_interrupt()))
         count = repeat.loop.count if count is None else count
         return [ir.For(counter, ZERO, count, [ir.If(STOPPED, [ir.Break()]), *body])]
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, reduce
 from itertools import groupby
 from typing import TypeAlias
 
 from hotloop.kernel.expr import ZERO, Expr, greatest, least, variables
-from hotloop.stencils.boxes import line_of, lines_of
-from hotloop.stencils.dependences import Position, Slant, dependences, place, slant
+from hotloop.stencils.boxes import folded_axes, is_scatter, line_of, lines_of, volume
+from hotloop.stencils.dependences import Position, Slant, dependences, is_sparse, place, slant
 from hotloop.stencils.program import Block, Kind, Loop, Program, Rebind, Statement
 
 _LONGEST_RUN = 32  # statements outside a loop that are tried as one group
@@ -44,7 +44,8 @@ class Group:
         firsts, lasts = [], []
         for statement in self.stages:
             start, step, counter = line_of(self.positions[statement][axis])
-            if self.loop is not None and self.loop.counter in variables(start):  # it moves, but within its array
+            moves = self.loop is not None and self.loop.counter in variables(start)
+            if moves or is_sparse([start]):  # but within its array
                 firsts.append(ZERO)
                 lasts += [
                     extent - 1
@@ -68,7 +69,7 @@ class Repeat:
     reason: str
 
 
-Step: TypeAlias = Group | Repeat | Rebind | Statement  # a bare statement is of one point
+Step: TypeAlias = Group | Repeat | Rebind | Statement  # a bare statement runs on one thread
 
 
 def plan(program: Program, block: Block) -> list[Step]:
@@ -98,7 +99,8 @@ def is_idle_copy(program: Program, statement: Statement) -> bool:
 
 
 def _can_join(program: Program, statement: Statement) -> bool:
-    return statement.buffer.kind is not Kind.SCALAR and not is_idle_copy(program, statement)
+    is_alone = statement.buffer.kind is Kind.SCALAR or statement.halts or is_scatter(statement)
+    return not is_alone and not is_idle_copy(program, statement)
 
 
 def _split(program: Program, run: list[Statement]) -> list[Step]:
@@ -109,7 +111,7 @@ def _split(program: Program, run: list[Statement]) -> list[Step]:
         @cache
         def first(length: int, run: list[Statement] = run) -> Group | None:
             group = _group(program, run[:length], None)
-            return group if group and (len(group.slants) >= 2 or group.is_pointwise) else None
+            return group if group and group.slants and (len(group.slants) >= 2 or group.is_pointwise) else None
 
         length, longest = 1, min(len(run), _LONGEST_RUN)
         while length < longest and first(longer := min(max(2 * length, _FIRST_TRY), longest)):
@@ -125,7 +127,9 @@ def _time_tiles(program: Program, loop: Loop) -> Group | str:
     """The loop as one group, or why it cannot be."""
     body = [node for node in loop.body if not isinstance(node, Loop)]
     if len(body) < len(loop.body):
-        return "it holds another loop"
+        return "it holds another loop or a branch"
+    if loop.exit or any(isinstance(node, Statement) and node.halts for node in body):
+        return "it can end early"
     if any(isinstance(node, Rebind) and set(node.targets) != set(node.sources) for node in body):
         return "it renames arrays other than by swapping them"
     statements = [node for node in body if isinstance(node, Statement)]
@@ -146,12 +150,39 @@ def _group(program: Program, body: Sequence[Statement | Rebind], loop: Loop | No
     stages = [node for node in body if isinstance(node, Statement) and node.buffer.kind is not Kind.SCALAR]
     if not any(stage.extents for stage in stages) or (positions := place(program, stages)) is None:
         return None
-    found = list(dependences(program, body, positions, None if loop is None else loop.counter))
-    axes = range(len(positions[stages[0]]))
-    slants = {axis: leaning for axis in axes if (leaning := slant(stages, found, axis))}
+    counter, rank = None if loop is None else loop.counter, len(positions[stages[0]])
+    found = list(dependences(program, body, positions, counter))
+    folded = {axis for s in stages for axis, at in enumerate(positions[s]) if line_of(at).axis in folded_axes(s)}
+    axes = [axis for axis in range(rank) if axis not in folded]
+    leanings = {axis: slant(stages, found, axis) for axis in axes}
+    unbounded = Group(body, positions, {}, loop, False)
+    if periods := {
+        a: p for a in axes if not leanings[a] and loop and (p := _period(program, unbounded, a)) is not None
+    }:
+        round_rings = list(dependences(program, body, positions, counter, periods))
+        for axis, period in periods.items():
+            if ring := slant(stages, round_rings, axis, is_ring=True):
+                leanings[axis] = replace(ring, period=period)
+    slants = {axis: leaning for axis, leaning in leanings.items() if leaning}
     is_pointwise = all(dependence.is_pointwise for dependence in found if dependence.passes == 0)
     is_pointwise &= all(len(set(leaning.shifts.values())) == 1 for leaning in slants.values())
     return Group(body, positions, slants, loop, is_pointwise)
+
+
+def _period(program: Program, group: Group, axis: int) -> Expr | None:
+    """The length of an axis of the largest array that the group writes, if every position lies within it."""
+    stage = max(
+        group.stages, key=lambda stage: (len(stage.buffer.shape), volume(stage.buffer.shape, program.assumptions))
+    )
+    position, (first, stop) = group.positions[stage][axis], group.bounds(axis)
+    lengths = [
+        extent
+        for index, extent in zip(stage.target.args, stage.buffer.shape, strict=True)
+        if (index - position).op == "const"
+    ]
+    return next(
+        (each for each in lengths if program.assumptions.proves((first >= 0) & (stop <= each) & (each > 0))), None
+    )
 
 
 def groups_of(steps: Sequence[Step]) -> list[Group]:

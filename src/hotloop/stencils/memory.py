@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from hotloop.kernel import ir
 from hotloop.kernel.expr import ONE, ZERO, Expr, cast, const, linear, load, rewrite, substitute, var
 from hotloop.kernel.types import BOOL, U8, Type
-from hotloop.stencils.program import Buffer, Kind, Program, Rebind, nodes, used
+from hotloop.stencils.edges import spelt_out
+from hotloop.stencils.folds import combined
+from hotloop.stencils.program import Buffer, Kind, Program, Rebind, Statement, nodes, used
 
 
 def stored_type(type: Type) -> Type:
@@ -80,14 +82,26 @@ class Memory:
         buffer: Buffer = access.attr
         if buffer.kind is Kind.SCALAR:
             return buffer.variable
-        return load(self.pointer(buffer), self.address(access))
+        return load(self.pointer(buffer), self.address(buffer.at(map(self.lower, access.args))))
 
-    def lower(self, value: Expr) -> Expr:
-        return rewrite(value, lambda node: cast(self.place(node), node.type) if node.op == "read" else None)
+    def lower(self, value: Expr, place: Callable[[Expr], Expr] | None = None) -> Expr:
+        def rule(node: Expr) -> Expr | None:
+            if node.op == "fold":
+                return combined(node.attr, *node.args)
+            return cast((place or self.place)(node), node.type) if node.op == "read" else spelt_out(node)
+
+        return rewrite(value, rule)
 
     def assignment(self, target: Expr, value: Expr) -> ir.Assign:
         place = self.place(target)
         return ir.assign(place, cast(self.lower(value), place.type))
+
+    def in_order(self, statement: Statement, value: Expr) -> ir.Statement:
+        """Plain loops over a statement's points, which get this value."""
+        loops: ir.Statement = self.assignment(statement.target, value)
+        for counter, extent in reversed(list(zip(statement.counters, statement.extents, strict=True))):
+            loops = ir.For(counter, ZERO, extent, [loops])
+        return loops
 
 
 def _strides(array: Buffer) -> tuple[Expr, ...]:

@@ -15,6 +15,7 @@ from hotloop.kernel.types import Type
 from hotloop.stencils.assumptions import Assumptions
 
 MOST_AXES = 8
+ENDLESS = 1 << 62  # the count of a `while` loop
 COUNTERS = tuple(var(f"i{axis}") for axis in range(MOST_AXES))  # each counts from 0 along one axis of a statement
 
 
@@ -103,6 +104,7 @@ class Statement:
     place: tuple[str, int] = ("", 0)  # file and line
     locals: tuple[Local, ...] = ()
     settles: bool = False  # brings an array home from its shadow, so it runs even after an interruption
+    halts: bool = False  # sets the program's fault, and stops it if that is not 0
 
     @property
     def buffer(self) -> Buffer:
@@ -130,14 +132,15 @@ class Statement:
         return [
             Touch(access, self.extents, low, high)
             for value, low, high in parts
-            for access in accesses(value)
+            for access in accesses(value, *(self.target.args if value is self.value else ()))
             if access.attr.kind is not Kind.LOCAL
         ]
 
     def reading(self, replacements: Mapping[Expr, Expr]) -> Statement:
         """With parts of what it reads replaced."""
         locals = tuple(replace(local, value=substitute(local.value, replacements)) for local in self.locals)
-        return replace(self, value=substitute(self.value, replacements), locals=locals)
+        target = self.buffer.at(substitute(index, replacements) for index in self.target.args)
+        return replace(self, target=target, value=substitute(self.value, replacements), locals=locals)
 
     def substituted(self, replacements: Mapping[Expr, Expr]) -> Statement:
         """With the same replacements made throughout."""
@@ -146,13 +149,25 @@ class Statement:
 
     def redirected(self, old: Buffer, new: Buffer, *, target: bool = False) -> Statement:
         """Reading one buffer in place of another, and with `target` writing it too."""
-        result = self.reading({touch.access: new.at(touch.access.args) for touch in self.reads if touch.buffer is old})
-        return replace(result, target=new.at(self.target.args)) if target and self.buffer is old else result
+        result = self
+        while found := [touch.access for touch in result.reads if touch.buffer is old and old is not new]:
+            result = result.reading({access: new.at(access.args) for access in found})  # again, for those in an index
+        return replace(result, target=new.at(result.target.args)) if target and self.buffer is old else result
 
     def value_at(self, index: Sequence[Expr]) -> Expr:
         return substitute(
             self.value, {old: new for old, new in zip(self.counters, index, strict=True) if old is not new}
         )
+
+
+def without_locals(statement: Statement) -> Expr:
+    """Its value, with each local computed wherever it is read."""
+    value = statement.value
+    for local in reversed(statement.locals):
+        reads = [access for access in accesses(value) if access.attr is local.buffer]
+        moved = {read: substitute(local.value, dict(zip(statement.counters, read.args, strict=True))) for read in reads}
+        value = substitute(value, moved)
+    return value
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,6 +186,7 @@ class Loop:
     count: Expr
     body: Block
     place: tuple[str, int] = ("", 0)
+    exit: Buffer | None = None  # a scalar that ends the loop if it is set at the end of a pass
 
 
 Node: TypeAlias = Statement | Rebind | Loop
@@ -256,7 +272,7 @@ class Program:
     body: list[Node] = field(default_factory=list)
     aliases: Aliases = field(default_factory=Aliases)
     results: list[Buffer] = field(default_factory=list)
-    counts: set[Buffer] = field(default_factory=set)  # the scalars that are the counts of loops
+    counts: set[Buffer] = field(default_factory=set)  # the scalars that are the counts or the exits of loops
     serials: Iterator[int] = field(default_factory=count)
 
     def buffer(self, name: str, kind: Kind, type: Type, shape: Sequence[Expr], order: Sequence[int] = ()) -> Buffer:

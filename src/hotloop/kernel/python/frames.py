@@ -37,7 +37,7 @@ class Frame:
         return self.function.body
 
     @cached_property
-    def live_at_loops(self) -> dict[ast.For, set[str]]:
+    def live_at_loops(self) -> dict[ast.stmt, set[str]]:
         assert isinstance(self.function, ast.FunctionDef)
         return liveness.live_at_loops(self.function)
 

@@ -46,36 +46,44 @@ def read(node: ast.AST) -> set[str]:
     return names
 
 
-def live_at_loops(function: ast.FunctionDef) -> dict[ast.For, set[str]]:
-    """For each loop, the names whose value between two passes may still be read."""
+def live_before(
+    block: Sequence[ast.stmt],
+    live: set[str],
+    at_jump: set[str] | None = None,
+    found: dict[ast.stmt, set[str]] | None = None,
+) -> set[str]:
+    """`found` takes what is live between the passes of each loop, and after each `if`."""
+    found = {} if found is None else found
+    for node in reversed(block):
+        match node:
+            case ast.For(target=target, iter=test) | ast.While(test=target as test):
+                head = live | live_before(node.orelse, live, at_jump, found) | (read(test) if target is test else set())
+                for _ in range(2):
+                    head = head | (live_before(node.body, head, head, found) - assigned(target))
+                found[node], live = head, head | read(test)
+            case ast.If():
+                found[node] = live
+                live = read(node.test).union(
+                    *(live_before(arm, live, at_jump, found) for arm in (node.body, node.orelse))
+                )
+            case ast.With():
+                live = live_before(node.body, live, at_jump, found).union(*map(read, node.items))
+            case ast.Break() | ast.Continue():
+                live = at_jump or set()
+            case ast.Assign(targets=targets):
+                live = live.difference(*map(assigned, targets)) | read(node)
+            case ast.AnnAssign(value=ast.expr()) | ast.FunctionDef() | ast.Import() | ast.ImportFrom():
+                live = (live - assigned(node)) | read(node)
+            case _:
+                live = live | read(node)
+    return live
+
+
+def live_at_loops(function: ast.FunctionDef) -> dict[ast.stmt, set[str]]:
+    """The names that may still be read: for each loop between two passes, and for each `if` after it."""
     captured = set().union(
         *(read(node) for node in ast.walk(function) if isinstance(node, FunctionNode) and node is not function)
     )
-    found: dict[ast.For, set[str]] = {}
-
-    def before(block: Sequence[ast.stmt], live: set[str], at_jump: set[str]) -> set[str]:
-        for node in reversed(block):
-            match node:
-                case ast.For(target=target, iter=test) | ast.While(test=target as test):
-                    head = live | before(node.orelse, live, at_jump) | (read(test) if target is test else set())
-                    for _ in range(2):
-                        head = head | (before(node.body, head, head) - assigned(target))
-                    if isinstance(node, ast.For):
-                        found[node] = head | captured
-                    live = head | read(test)
-                case ast.If():
-                    live = read(node.test) | before(node.body, live, at_jump) | before(node.orelse, live, at_jump)
-                case ast.With():
-                    live = before(node.body, live, at_jump).union(*map(read, node.items))
-                case ast.Break() | ast.Continue():
-                    live = at_jump
-                case ast.Assign(targets=targets):
-                    live = live.difference(*map(assigned, targets)) | read(node)
-                case ast.AnnAssign(value=ast.expr()) | ast.FunctionDef() | ast.Import() | ast.ImportFrom():
-                    live = (live - assigned(node)) | read(node)
-                case _:
-                    live = live | read(node)
-        return live
-
-    before(function.body, set(), set())
-    return found
+    found: dict[ast.stmt, set[str]] = {}
+    live_before(function.body, set(), set(), found)
+    return {node: live | captured for node, live in found.items()}

@@ -11,6 +11,7 @@ from hotloop.kernel.expr import (
     ZERO,
     Expr,
     all_of,
+    cast,
     const,
     equal,
     greatest,
@@ -20,11 +21,11 @@ from hotloop.kernel.expr import (
     product,
     var,
 )
-from hotloop.kernel.types import INDEX, U8
+from hotloop.kernel.types import BOOL, INDEX, U8
 from hotloop.stencils.assumptions import Assumptions
 from hotloop.stencils.cpu.schedule import Schedule, Shape
 from hotloop.stencils.cpu.scratch import LINE
-from hotloop.stencils.cpu.sweeps import Arithmetic, SweepLibrary
+from hotloop.stencils.cpu.sweeps import Arithmetic, SweepLibrary, on_one_thread
 from hotloop.stencils.cpu.tiles import SCRATCH_PITCH, SCRATCH_START, GroupWriter
 from hotloop.stencils.driver import Driver
 from hotloop.stencils.groups import Group
@@ -113,7 +114,10 @@ class CpuDriver(Driver):
         return self.writers[group].write()
 
     def points(self, statements: Sequence[Statement]) -> list[ir.Statement]:
-        return [self.memory.assignment(s.target, self.arithmetic.prepare(s.value)) for s in statements]
+        return [line for statement in statements for line in on_one_thread(statement, self.memory, self.arithmetic)]
+
+    def is_set(self, flag: Buffer) -> Expr:
+        return cast(self.memory.place(flag.whole), BOOL)
 
 
 def _as_number(pointer: Expr) -> Expr:

@@ -12,6 +12,7 @@ from hotloop.stencils.boxes import axes_of, lines_of, volume
 from hotloop.stencils.costs import operations
 from hotloop.stencils.cpu.schedule import MOST_COLUMNS, WHOLE, Schedule, Shape, Tiling
 from hotloop.stencils.cpu.scratch import LINE
+from hotloop.stencils.edges import edges_in
 from hotloop.stencils.groups import Group
 from hotloop.stencils.program import Buffer, Rebind, Touch
 from hotloop.targets.cpu.machine import Machine
@@ -46,7 +47,7 @@ class Demand:
             return {
                 (touch.buffer, tuple(line.start for line in lines_of(touch.access) if line.axis is None))
                 for touch in touches
-                if len(axes_of(touch.access)) == group.rank
+                if len(axes_of(touch.access)) == group.rank or edges_in(touch.access)
             }
 
         written = fields([stage.write for stage in group.stages])
@@ -148,7 +149,10 @@ class _Tiler:
 
     def _is_crowded(self, depth: int, side_by_side: int) -> bool:
         """Time tiles that run at once must fit along the first axis, one behind another."""
-        return side_by_side > 1 and depth * self.skew * side_by_side > 0.8 * self.length
+        return (
+            side_by_side > 1
+            and depth * self.skew * side_by_side * self.group.slants[self.axes[0]].lean > 0.8 * self.length
+        )
 
     def step_by_step(self) -> Tiling | None:
         """For a grid in cache that is too short for a pipeline: one slab a thread, and a launch for each pass."""

@@ -4,20 +4,41 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import count
 from os.path import basename
 
 from hotloop.kernel import ir, lanes
-from hotloop.kernel.expr import ZERO, Expr, cast, const, load, offset, rewrite, substitute, terms, var, walk
+from hotloop.kernel.expr import (
+    TRUE,
+    ZERO,
+    Expr,
+    cast,
+    const,
+    factor_of,
+    greatest,
+    least,
+    linear,
+    load,
+    offset,
+    rewrite,
+    substitute,
+    terms,
+    var,
+    variables,
+    walk,
+)
 from hotloop.kernel.types import INDEX, U8
-from hotloop.stencils.boxes import axes_of, line_of
+from hotloop.stencils.boxes import axes_of, folded_axes, is_indirect, is_irregular, line_of
 from hotloop.stencils.cpu import streams
+from hotloop.stencils.cpu.folds import fold_row
 from hotloop.stencils.cpu.rows import Row, element_number
 from hotloop.stencils.cpu.schedule import Shape
 from hotloop.stencils.cpu.scratch import LINE, Ring
 from hotloop.stencils.dependences import Position
+from hotloop.stencils.edges import as_if_inside, edges_in
 from hotloop.stencils.memory import Memory, stored_type
-from hotloop.stencils.program import COUNTERS, Buffer, Kind, Local, Statement, accesses
+from hotloop.stencils.program import COUNTERS, Buffer, Kind, Local, Statement, accesses, without_locals
 from hotloop.stencils.rounding import settle
 from hotloop.targets.cpu.machine import Machine
 
@@ -52,13 +73,30 @@ class Sweep:
         order = list(along.values())
         # Rounding is settled before the statement is cut up, so that no schedule can change it.
         statement = statement.reading({value: arithmetic.prepare(value) for value in statement.values})
+        if statement.value.op == "fold":
+            return cls(statement, order, 1, None)
         statement = streams.split(statement, order, shape.streams)
         rows = streams.rows_together(statement, order, shape.rows, shape.streams)
-        may_join = shape.joins_rows and max(along, default=None) not in shape.axes
+        may_join = shape.joins_rows and max(along, default=None) not in shape.axes and not _knows_position(statement)
         return cls(statement, order, rows, _joined_length(statement, order, memory) if may_join else None)
 
     def scratch_size(self, lengths: Sequence[Expr]) -> Expr:
         return sum((Ring(local, self.order, lengths).size() for local in self.statement.locals), ZERO)
+
+
+def _knows_position(statement: Statement) -> bool:
+    """Whether it uses its counters other than as plain indices."""
+    found = walk(*statement.values, into=lambda node: node.op != "read" or is_indirect(node))
+    return any(node in COUNTERS for node in found)
+
+
+def on_one_thread(statement: Statement, memory: Memory, arithmetic: Arithmetic) -> ir.Block:
+    """For a statement that is in no group."""
+    if len(statement.extents) != 1 or not folded_axes(statement):
+        return [memory.in_order(statement, arithmetic.prepare(without_locals(statement)))]
+    value = arithmetic.prepare(without_locals(statement))
+    term, place = memory.lower(value.args[1]), memory.place(statement.target)
+    return fold_row(value.attr, place, term, COUNTERS[0], ZERO, statement.extents[0], arithmetic.machine.vector_bytes)
 
 
 def _joined_length(statement: Statement, order: Sequence[int], memory: Memory) -> int | None:
@@ -168,9 +206,50 @@ class _SweepWriter:
 
     def _plane(self, part: Local, axes: Sequence[int], rows: Sequence[int]) -> list[ir.Statement]:
         """Loops over `axes`, for some `rows` counted from the slowest counter."""
-        statement, is_final = self.statement, part is self.final
         ranges = {axis: (FIRSTS[axis] + part.low[axis], STOPS[axis] + part.high[axis]) for axis in axes}
+        counter, (first, stop) = COUNTERS[axes[-1]], ranges[axes[-1]]
+        turning = [
+            node
+            for node in edges_in(part.value)
+            if factor_of(node.args[0], counter) == 1
+            and not is_irregular(node.args[0])
+            and axes[-1] not in folded_axes(self.statement)
+        ]
+        if not turning:
+            return self._rows(part, part.value, ranges, rows)
+        # Only the ends of a row need to turn at the edges.
+        begin = least(reduce(greatest, dict.fromkeys(counter - node.args[0] for node in turning), first), stop)
+        end = greatest(
+            reduce(least, dict.fromkeys(counter - node.args[0] + node.args[1] for node in turning), stop), begin
+        )
+        begin, end = self._named(self.head, "inner_from", begin), self._named(self.head, "inner_to", end)
+        straight = substitute(part.value, {node: as_if_inside(node) for node in turning})
         *outer, inner = axes
+        body = [
+            ir.If(TRUE, self._rows(part, value, {inner: span}, rows, is_short))
+            for value, span, is_short in (
+                (part.value, (first, begin), True),
+                (straight, (begin, end), False),
+                (part.value, (end, stop), True),
+            )
+        ]
+        loops: list[ir.Statement] = list(body)
+        for axis in reversed(outer):
+            loops = [ir.For(COUNTERS[axis], *ranges[axis], loops)]
+        return loops
+
+    def _rows(
+        self,
+        part: Local,
+        value: Expr,
+        ranges: dict[int, tuple[Expr, Expr]],
+        rows: Sequence[int],
+        is_short: bool = False,
+    ) -> list[ir.Statement]:
+        statement, is_final = self.statement, part is self.final
+        *outer, inner = ranges
+        operation = value.attr if is_final and inner in folded_axes(statement) else None
+        value = value.args[1] if operation else value
         moves = [{COUNTERS[self.order[0]]: COUNTERS[self.order[0]] + row} for row in rows]
         fixed: dict[Expr, Expr] = {}
         if self.joined:
@@ -184,7 +263,7 @@ class _SweepWriter:
 
         counter = COUNTERS[inner]
         row_head: list[ir.Statement] = []
-        values = self._hoist(self.head, for_each_row(part.value, False), statement.counters)
+        values = self._hoist(self.head, for_each_row(value, False), statement.counters)
         values = self._hoist(row_head, values, [counter])
         ahead = self._next_planes(len(rows)) if is_final and self.shape.prefetches else []
         targets, values, (home,), fetches = self._from_row_starts(
@@ -214,7 +293,11 @@ class _SweepWriter:
                 body = [ir.For(COUNTERS[axis], *ranges[axis], body)]
             return body
 
-        width = row.width(self.machine.vector_bytes)
+        if operation:
+            return over_rows(
+                [*fold_row(operation, targets[0], values[0], counter, *ranges[inner], self.machine.vector_bytes)]
+            )
+        width = 1 if is_short else row.width(self.machine.vector_bytes)
         if width == 1:
             return over_rows(row.scalar())
         return [ir.If(row.stop - row.first >= width, over_rows(row.vector(width)), over_rows(row.scalar()))]
@@ -231,8 +314,7 @@ class _SweepWriter:
         return list(leading.values())
 
     def _lower(self, value: Expr) -> Expr:
-        lowered = rewrite(value, lambda node: cast(self._place(node), node.type) if node.op == "read" else None)
-        return cast(lowered, stored_type(value.type))
+        return cast(self.memory.lower(value, self._place), stored_type(value.type))
 
     def _hoist(self, block: list[ir.Statement], values: Sequence[Expr], counters: Sequence[Expr]) -> list[Expr]:
         """Names what does not depend on the counters. A C compiler cannot move a load past the stores."""
@@ -249,8 +331,7 @@ class _SweepWriter:
             if node.op != "load":
                 return None
             pointer, address = node.args
-            start = substitute(address, {counter: ZERO})
-            start -= terms(start)[1]
+            start = linear((atom, n) for atom, n in terms(address)[0].items() if counter not in variables(atom))
             if (pointer, start) not in starts:
                 starts[pointer, start] = self._named(block, f"{pointer}_row", offset(pointer, start))
             return load(starts[pointer, start], address - start)

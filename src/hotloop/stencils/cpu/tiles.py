@@ -14,6 +14,7 @@ from hotloop.kernel.expr import (
     Expr,
     all_of,
     ceil_div,
+    const,
     equal,
     greatest,
     least,
@@ -26,9 +27,10 @@ from hotloop.stencils.assumptions import Assumptions
 from hotloop.stencils.boxes import line_of
 from hotloop.stencils.cpu.schedule import MOST_COLUMNS, MOST_THREADS, Schedule, Shape, Tiling
 from hotloop.stencils.cpu.sweeps import FIRSTS, SCRATCH, STOPS, Sweep, SweepLibrary
+from hotloop.stencils.dependences import is_sparse
 from hotloop.stencils.driver import STOPPED, check_for_interrupt
 from hotloop.stencils.groups import Group
-from hotloop.stencils.program import Rebind, Statement
+from hotloop.stencils.program import COUNTERS, Rebind, Statement, without_locals
 
 SCRATCH_START, SCRATCH_PITCH = var("scratch_start", U8.pointer), var("scratch_pitch")
 
@@ -61,9 +63,10 @@ class GroupWriter:
         self.sweeps = {
             stage: Sweep.of(stage, group.positions[stage], shape, self.memory, self.arithmetic)
             for stage in group.stages
+            if not is_sparse(group.positions[stage])
         }
         self.step = var("step") if group.loop is None else group.loop.counter
-        self.updates = {node: self._update(node) for node in group.body if node not in self.sweeps}
+        self.updates = {node: self._update(node) for node in group.body if node not in group.positions}
         self.state = list(dict.fromkeys(target for update in self.updates.values() for target in update.targets))
 
     def _update(self, node: Statement | Rebind) -> ir.Assign:
@@ -124,11 +127,14 @@ class GroupWriter:
         for place, axis in enumerate(axes):
             first, stop = group.bounds(axis)
             slant = group.slants[axis]
+            first, stop = (first, stop) if slant.period is None else (ZERO, slant.period)
             firsts.append(let(f"first{place}", first))
             spans.append(
                 let(
                     f"span{place}",
-                    greatest(stop - firsts[-1] + max(slant.shifts.values()) + (depth - 1) * slant.skew, 1),
+                    greatest(
+                        stop - firsts[-1] + (max(slant.shifts.values()) + (depth - 1) * slant.skew) * slant.lean, 1
+                    ),
                 )
             )
         advances = let("advances", ceil_div(spans[0], sizes[0]))
@@ -209,7 +215,7 @@ class GroupWriter:
 
     def _waits(self, launch: _Launch, slab: Expr, column: Expr, advance: Expr) -> list[ir.Statement]:
         """A tile follows its neighbour in the column before, and all that lies under it in the time tile before."""
-        skews = [self.group.slants[axis].skew for axis in self.shape.axes]
+        skews = [self.group.slants[axis].skew * self.group.slants[axis].lean for axis in self.shape.axes]
         ahead = least(advance + 1 + ceil_div(launch.depth * skews[0], launch.sizes[0]), launch.advances)
         beside = least(column + ceil_div(launch.depth * sum(skews[1:2]), launch.width), launch.columns - 1)
         return [
@@ -222,21 +228,40 @@ class GroupWriter:
     def _pass(self, firsts: Sequence[Expr], stops: Sequence[Expr], age: Expr) -> list[ir.Statement]:
         block: list[ir.Statement] = []
         for node in self.group.body:
-            if isinstance(node, Statement) and node in self.sweeps:
+            if isinstance(node, Statement) and node in self.group.positions:
                 block += self._stage(node, firsts, stops, age)
             else:
                 block.append(self.updates[node])
         return block
 
     def _stage(self, stage: Statement, firsts: Sequence[Expr], stops: Sequence[Expr], age: Expr) -> list[ir.Statement]:
-        """Calls a statement's sweep on the counters that put it inside the tile."""
-        position = self.group.positions[stage]
-        lows, highs = [ZERO] * len(stage.extents), list(stage.extents)
-        conditions = []
+        """Runs the points of a statement that lie inside the tile. On a ring, they may be on both sides of the seam."""
+        windows, turns = {}, []
         for axis, first, stop in zip(self.shape.axes, firsts, stops, strict=True):
             slant = self.group.slants[axis]
-            start, step, counter = line_of(position[axis])
-            start += slant.shifts[stage] + age * slant.skew
+            lag = (age * slant.skew + slant.shifts[stage]) * slant.lean
+            first, stop = first - lag, stop - lag
+            if slant.period is not None:
+                turns.append(turn := var(f"turn{axis}"))
+                moved = (self.step * slant.skew + slant.shifts[stage]) % slant.period - turn * slant.period
+                first, stop = greatest(first, 0) + moved, least(stop, slant.period) + moved
+            windows[axis] = first, stop
+        block = self._sweep(stage, windows) if stage in self.sweeps else self._listed(stage, windows)
+        for turn in turns:
+            block = [ir.For(turn, ZERO, const(2), block)]
+        return block
+
+    def _listed(self, stage: Statement, windows: dict[int, tuple[Expr, Expr]]) -> list[ir.Statement]:
+        at = {axis: self.memory.lower(self.group.positions[stage][axis]) for axis in windows}
+        is_inside = all_of((first <= at[axis]) & (at[axis] < stop) for axis, (first, stop) in windows.items())
+        store = self.memory.assignment(stage.target, self.arithmetic.prepare(without_locals(stage)))
+        return [ir.For(COUNTERS[0], ZERO, stage.extents[0], [ir.If(is_inside, [store])])]
+
+    def _sweep(self, stage: Statement, windows: dict[int, tuple[Expr, Expr]]) -> list[ir.Statement]:
+        lows, highs = [ZERO] * len(stage.extents), list(stage.extents)
+        conditions = []
+        for axis, (first, stop) in windows.items():
+            start, step, counter = line_of(self.group.positions[stage][axis])
             if counter is None:
                 conditions += [first <= start, start < stop]
                 continue

@@ -9,7 +9,7 @@ from os.path import basename
 from typing import Any
 
 from hotloop.kernel import ir
-from hotloop.kernel.expr import FALSE, TRUE, ZERO, Expr, ceil_div, const, greatest, load, unequal, var
+from hotloop.kernel.expr import FALSE, TRUE, ZERO, Expr, ceil_div, const, greatest, load, unequal, var, variables
 from hotloop.kernel.types import BOOL, INDEX
 from hotloop.stencils.driver import STOPPED, Driver, check_for_interrupt
 from hotloop.stencils.gpu.forms import Forms, Span
@@ -21,7 +21,7 @@ from hotloop.stencils.gpu.updates import swapped_with
 from hotloop.stencils.groups import Group, Repeat
 from hotloop.stencils.memory import Memory
 from hotloop.stencils.plans import Plan
-from hotloop.stencils.program import Buffer, Kind, Loop, Rebind, Statement, identifier, nodes, statements
+from hotloop.stencils.program import Buffer, Kind, Loop, Node, Rebind, Statement, identifier, nodes, statements
 from hotloop.stencils.rounding import settle
 from hotloop.targets.gpu.device import Device
 from hotloop.targets.gpu.host import is_for_host
@@ -68,23 +68,46 @@ class GpuDriver(Driver):
         return self.groups[self.plan.groups.index(group)].write()
 
     def points(self, statements: Sequence[Statement]) -> list[ir.Statement]:
-        return [self.kernels.on_one_thread([*map(self.assignment, statements)])]
+        block: list[ir.Statement] = []
+        for are_points, run in groupby(statements, lambda statement: not statement.extents):
+            if are_points:
+                block.append(self.kernels.on_one_thread([*map(self.assignment, run)]))
+            else:
+                block += [line for s in run for line in sweep(self.kernels, self._settled(s), 1)]
+        return block
+
+    def _settled(self, statement: Statement) -> Statement:
+        return statement.reading({value: settle(value, self.is_fast) for value in statement.values})
+
+    def is_set(self, flag: Buffer) -> Expr:
+        return unequal(load(cell(flag) if flag.kind is Kind.SCALAR else self.memory.pointer(flag), ZERO), 0)
 
     def assignment(self, statement: Statement) -> ir.Assign:
         return self.memory.assignment(statement.target, settle(statement.value, self.is_fast))
 
     def repeat(self, repeat: Repeat, count: Expr | None = None) -> list[ir.Statement]:
         loop = repeat.loop
-        if all(isinstance(step, Statement) for step in repeat.body):
-            body = [self.assignment(step) for step in repeat.body if isinstance(step, Statement)]
-            return [ir.If(~STOPPED, [self.kernels.on_one_thread([ir.For(loop.counter, ZERO, loop.count, body)])])]
+        if all(
+            isinstance(node, Loop) or (isinstance(node, Statement) and not node.extents and not node.halts)
+            for node in nodes(loop.body)
+        ):
+            return [ir.If(~STOPPED, [self.kernels.on_one_thread([self._serial(loop)])])]
         finding, count = self.count(loop)
         return [ir.If(~STOPPED, [*finding, *super().repeat(repeat, count)])]
+
+    def _serial(self, node: Node) -> ir.Statement:
+        if isinstance(node, Statement):
+            return self.assignment(node)
+        assert isinstance(node, Loop)
+        leave = [ir.If(unequal(node.exit.variable, 0), [ir.Break()])] if node.exit else []
+        return ir.For(node.counter, ZERO, settle(node.count, False), [*map(self._serial, node.body), *leave])
 
     def count(self, loop: Loop) -> tuple[list[ir.Statement], Expr]:
         """The statements that bring a loop's count to the host, and the count."""
         held = [cell(scalar) for scalar in self.program.counts if scalar.variable is loop.count]
-        if not held and is_for_host(loop.count):
+        if is_for_host(loop.count) and {scalar.variable for scalar in self.program.counts}.isdisjoint(
+            variables(loop.count)
+        ):
             return [], loop.count
         count, place = var(f"{loop.counter}_count"), load(held[0] if held else COUNT_CELL, ZERO)
         finding = [] if held else [self.kernels.on_one_thread([ir.assign(place, settle(loop.count, False))])]

@@ -7,12 +7,13 @@ from functools import cache
 
 from hotloop.kernel import fastmath
 from hotloop.kernel.expr import Expr, terms
-from hotloop.stencils.boxes import line_of, lines_of
+from hotloop.stencils.boxes import is_indirect, line_of, lines_of
 from hotloop.stencils.dependences import Position
+from hotloop.stencils.edges import edges_in
 from hotloop.stencils.gpu.pipeline import Pipeline
 from hotloop.stencils.gpu.placement import Placement
 from hotloop.stencils.gpu.schedule import Part, Schedule, Tile
-from hotloop.stencils.gpu.updates import Form, layouts_of
+from hotloop.stencils.gpu.updates import Form, NotStreamableError, layouts_of
 from hotloop.stencils.groups import Group
 from hotloop.stencils.program import Buffer, Program, Rebind, Statement, accesses
 from hotloop.stencils.rounding import is_uniform, settle
@@ -57,6 +58,13 @@ class Forms:
         return self._placement(self.pipeline(span, tile), tile.points, tile.inputs == "shared")
 
     def _make_form(self, span: Span, taps_inputs: bool) -> Form:
+        for node in self.nodes(span):
+            if isinstance(node, Statement) and (
+                node.value.op == "fold"
+                or edges_in(*node.values)
+                or any(is_indirect(touch.access) and touch.extents for touch in (node.write, *node.reads))
+            ):
+                raise NotStreamableError(f"line {node.place[1]} reduces, wraps round, or is indexed by an array")
         return Form(self.program, self.group, self.nodes(span), self.rounded, self.layouts, taps_inputs)
 
     def _make_pipeline(self, span: Span, taps_inputs: bool, depth: int, splits_sums: bool) -> Pipeline:

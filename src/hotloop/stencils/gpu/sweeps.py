@@ -24,29 +24,24 @@ from hotloop.kernel.expr import (
     var,
 )  # fmt: skip
 from hotloop.kernel.types import INDEX, U32
-from hotloop.stencils.boxes import axes_of
+from hotloop.stencils.boxes import axes_of, folded_axes, is_scatter
+from hotloop.stencils.gpu.folds import fold_sweep
 from hotloop.stencils.gpu.kernels import THREAD, Kernels, block_position
-from hotloop.stencils.program import COUNTERS, Statement, accesses
+from hotloop.stencils.program import COUNTERS, Statement, without_locals
 
 THREADS = 256
 WIDTH = 64  # of a block, unless the box is thin. Several short rows share more of what they load than one long one
 _SEGMENT = 128  # bytes that a warp's accesses are best aligned to
 
 
-def without_locals(statement: Statement) -> Expr:
-    """Its value, with each local computed wherever it is read."""
-    value = statement.value
-    for local in reversed(statement.locals):
-        reads = [access for access in accesses(value) if access.attr is local.buffer]
-        moved = {read: substitute(local.value, dict(zip(statement.counters, read.args, strict=True))) for read in reads}
-        value = substitute(value, moved)
-    return value
-
-
 def sweep(
     kernels: Kernels, statement: Statement, rows: int, target_pointers: Mapping[Expr, Expr] = {}
 ) -> list[ir.Statement]:
     """The host's statements that run it. A thread takes `rows` points along the slowest axis."""
+    if is_scatter(statement):
+        return [kernels.on_one_thread([kernels.memory.in_order(statement, without_locals(statement))])]
+    if folded_axes(statement):
+        return fold_sweep(kernels, statement, without_locals(statement))
     store = kernels.memory.assignment(statement.target, without_locals(statement))
     place, value = substitute(store.targets[0], target_pointers), store.values[0]
     if not statement.extents:

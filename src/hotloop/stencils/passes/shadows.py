@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from hotloop.stencils.boxes import covers, is_most, outside
+from hotloop.stencils.boxes import covers, is_indirect, is_most, outside
+from hotloop.stencils.folds import fold
 from hotloop.stencils.passes.listing import Entry, Listing
 from hotloop.stencils.passes.temporaries import temporaries, temporary_for
 from hotloop.stencils.program import Buffer, Kind, Loop, Rebind, Statement, Touch
@@ -15,7 +16,9 @@ def remove_self_overlap(listing: Listing) -> None:
     program = listing.program
     for position, statement in listing.statements():
         buffer = statement.buffer
-        if not statement.extents or not any(_is_hazard(listing, statement.write, read) for read in statement.reads):
+        is_fold = statement.value.op == "fold"
+        terms = replace(statement, value=statement.value.args[1]) if is_fold else statement
+        if not statement.extents or not any(_is_hazard(listing, statement.write, read) for read in terms.reads):
             continue
         if listing.loops(position) and listing.aliases.is_alone(buffer) and is_most(statement, listing.assumptions):
             old = program.buffer(f"old_{buffer.name}", Kind.ALLOCATED, buffer.type, buffer.shape, buffer.order)
@@ -23,12 +26,15 @@ def remove_self_overlap(listing: Listing) -> None:
             listing[position] = statement.redirected(buffer, old)
         else:
             new = temporary_for(program, statement)
-            listing.entries[position].insert([replace(statement, target=new.whole)])
-            listing[position] = replace(statement, value=new.whole, locals=())
+            listing.entries[position].insert([replace(terms, target=new.whole)])
+            value = fold(statement.value.attr, statement.target, new.whole) if is_fold else new.whole
+            listing[position] = replace(statement, value=value, locals=())
 
 
 def _is_hazard(listing: Listing, write: Touch, read: Touch) -> bool:
-    is_same_point = read.access.args == write.access.args and not any(read.low + read.high)
+    is_same_point = (
+        read.access.args == write.access.args and not any(read.low + read.high) and not is_indirect(write.access)
+    )
     return listing.aliases.may_overlap(write.buffer, read.buffer) or (
         not is_same_point and listing.may_meet(write, read)
     )

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
-from hotloop.kernel.expr import ONE, ZERO, Expr, variables
-from hotloop.stencils.boxes import lines_of
+from hotloop.kernel.expr import ONE, ZERO, Expr, all_of, variables
+from hotloop.stencils.boxes import folded_axes, is_scatter, line_of, lines_of
+from hotloop.stencils.edges import as_if_inside, edges_in
+from hotloop.stencils.folds import combined
 from hotloop.stencils.passes.listing import Listing
 from hotloop.stencils.program import COUNTERS, used
 
@@ -38,6 +40,18 @@ def pin_distances(listing: Listing) -> None:
                                 assumptions.pin(symbol)
 
 
+def drop_idle_edges(listing: Listing) -> None:
+    """Those of a padded array's indices that stay inside after all."""
+    for position, statement in listing.statements():
+        idle = {}
+        for node in edges_in(*statement.values) if not statement.locals else ():
+            start, step, axis = line_of(node.args[0])
+            ends = [start, start if axis is None else start + (statement.extents[axis] - 1) * step]
+            if listing.assumptions.proves(all_of((end >= 0) & (end < node.args[1]) for end in ends)):
+                idle[node] = as_if_inside(node)
+        listing[position] = statement.reading(idle) if idle else statement
+
+
 def drop_unit_axes(listing: Listing) -> None:
     """Makes `u[:, :1]` the same as `u[:, 0]`."""
     for position, statement in listing.statements():
@@ -45,4 +59,6 @@ def drop_unit_axes(listing: Listing) -> None:
             kept = [axis for axis, extent in enumerate(statement.extents) if extent is not ONE]
             renumbered = {c: COUNTERS[kept.index(a)] if a in kept else ZERO for a, c in enumerate(statement.counters)}
             changed = statement.substituted(renumbered)
+            if changed.value.op == "fold" and not is_scatter(changed) and set(folded_axes(statement)).isdisjoint(kept):
+                changed = replace(changed, value=combined(changed.value.attr, *changed.value.args))
             listing[position] = replace(changed, extents=tuple(statement.extents[axis] for axis in kept))

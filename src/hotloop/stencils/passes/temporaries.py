@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from hotloop.kernel.expr import ZERO, Expr, substitute
-from hotloop.stencils.boxes import axes_of, covers, is_dense, is_most, is_whole, lines_of, volume
+from hotloop.kernel.expr import ZERO, Expr, substitute, variables
+from hotloop.stencils.boxes import axes_of, covers, is_dense, is_indirect, is_most, is_whole, lines_of, volume
 from hotloop.stencils.costs import operations
 from hotloop.stencils.passes.listing import Listing
 from hotloop.stencils.program import COUNTERS, Buffer, Kind, Local, Program, Statement, accesses
@@ -47,12 +47,14 @@ def separate_versions(listing: Listing) -> None:
         overwritten = set()
         for position in positions:
             write = listing[position].write
-            if not is_dense(write):
+            if not is_dense(write) or listing[position].halts:
                 continue
             uses[position] = []
             for later, statement in listing.following(position, buffer):
                 reads = [touch for touch in statement.reads if touch.buffer is buffer]
                 if not all(covers(write, touch, assumptions) for touch in reads):
+                    break
+                if statement.value.op == "fold" and statement.buffer is buffer:
                     break
                 uses[position] += [later] * bool(reads)
                 if statement.buffer is buffer:
@@ -101,7 +103,7 @@ def inline_single_uses(listing: Listing) -> None:
 
 def _is_repeated(access: Expr, user: Statement) -> bool:
     """Whether broadcasting reads each element many times."""
-    return 0 < len(axes_of(access)) < len(user.extents)
+    return 0 < len(set(COUNTERS).intersection(variables(access))) < len(user.extents)
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,8 @@ def fuse_temporaries(listing: Listing) -> None:
         depth += len({access for _, access in sites}) > 1 and work > 0
         if depth > _DEEPEST or work * (len(finals) - 1) > _MOST_REPEATED:
             continue
+        if work and any(is_indirect(access) for _, access in sites) and len(sites) > 1:
+            continue  # each would work it out again
         if work > _CHEAP and any(_is_repeated(access, listing[use]) for use, access in sites):
             continue
         if any(listing.loops(final) != listing.loops(position) for final in finals):
@@ -183,7 +187,11 @@ def _absorb(program: Program, statement: Statement, definitions: list[Statement]
         shifts = _as_shifts([access for _, access in sites], len(statement.extents))
         replacements: Mapping[Expr, Expr]
         added = []
-        if shifts and operations(definition.value) * (len(sites) - 1) >= _WORTH_SCRATCH:
+        if (
+            shifts
+            and not is_indirect(statement.target)
+            and operations(definition.value) * (len(sites) - 1) >= _WORTH_SCRATCH
+        ):
             scratch = program.buffer(definition.buffer.name, Kind.LOCAL, definition.buffer.type, statement.extents)
             axes = range(len(statement.extents))
             low = tuple(min(part.low[axis] + shifts[access][axis] for part, access in sites) for axis in axes)
@@ -200,7 +208,7 @@ def _absorb(program: Program, statement: Statement, definitions: list[Statement]
 
 def _as_shifts(sites: list[Expr], rank: int) -> dict[Expr, list[int]] | None:
     """Each access as the first one at shifted counters, if they all are."""
-    if not sites or len(axes_of(sites[0])) < rank:
+    if not sites or len(axes_of(sites[0])) < rank or any(map(is_indirect, sites)):
         return None
     shifts = {}
     for access in sites:

@@ -8,7 +8,20 @@ from typing import Any
 import numpy as np
 
 from hotloop.errors import BoundsError, InputError, UnsupportedError
-from hotloop.kernel.expr import ONE, ZERO, Expr, ceil_div, const, greatest, least, linear, substitute, terms
+from hotloop.kernel.expr import (
+    ONE,
+    ZERO,
+    Expr,
+    cast,
+    ceil_div,
+    const,
+    greatest,
+    least,
+    linear,
+    select,
+    substitute,
+    terms,
+)
 from hotloop.kernel.python.evaluator import NeedsConstantError
 from hotloop.stencils.program import COUNTERS, MOST_AXES
 from hotloop.stencils.reader.recorder import Recorder
@@ -39,10 +52,7 @@ def view_of(view: View, key: Any) -> View:
         elif is_number(item) and kind_of(item) not in (bool, np.bool_):
             index.append(_element(recorder, index_of(item), view.extents[len(index)]))
         else:
-            raise UnsupportedError(
-                "Only slices and integers can index an array. In place of a mask, use np.where; "
-                "gather or scatter with index arrays outside the compiled function."
-            )
+            raise UnsupportedError("Only slices, integers and arrays of integers or booleans can index an array.")
     return View(view.operations, substitute(view.access, dict(zip(view.counters, index, strict=True))), tuple(extents))
 
 
@@ -81,16 +91,33 @@ def _slice(recorder: Recorder, item: slice, length: Expr) -> tuple[Expr, int, Ex
 def _element(recorder: Recorder, index: Expr, length: Expr) -> Expr:
     """Checks an index over every pass of the open loops, so that an error comes before any writing."""
     assumptions = recorder.assumptions
-    low, high = bound(recorder, index, -1), bound(recorder, index, 1)
+    try:
+        low, high = bound(recorder, index, -1), bound(recorder, index, 1)
+    except NeedsConstantError:
+        return _checked_as_it_runs(recorder, index, length)
     if assumptions.holds((low >= 0) & (high < length)):
         return index
     if assumptions.holds((low >= -length) & (high < length)):
         return index + length if assumptions.holds(high < 0) else index % length
     is_exact = is_reached_exactly(recorder, index) or [atom.op for atom in terms(index)[0]] == ["floordiv"]
-    if not is_exact:
-        raise NeedsConstantError("This index cannot be shown to stay inside the array. Simplify it.", index)
+    if not is_exact or recorder.branches:
+        return _checked_as_it_runs(recorder, index, length)
     worst = assumptions.sample(high if assumptions.holds(high >= length) else low)
     raise BoundsError(f"Index {worst} is out of bounds for an axis of size {assumptions.sample(length)}.")
+
+
+def _checked_as_it_runs(recorder: Recorder, index: Expr, length: Expr) -> Expr:
+    if not recorder.assumptions.holds(length > 0):
+        raise NeedsConstantError("An empty axis cannot be indexed.", index)
+    recorder.fail_if((index < -length) | (index >= length), BoundsError("An index is out of bounds."))
+    return clamped_index(index, length, True)
+
+
+def clamped_index(index: Expr, length: Expr, may_be_negative: bool) -> Expr:
+    """The index, if it is valid."""
+    size = cast(length, index.type)
+    index = select(index < 0, index + size, index) if may_be_negative else index
+    return least(greatest(index, 0), size - 1)
 
 
 def is_reached_exactly(recorder: Recorder, index: Expr) -> bool:

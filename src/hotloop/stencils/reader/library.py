@@ -23,8 +23,11 @@ from hotloop.kernel.types import INDEX
 from hotloop.stencils.reader import arithmetic
 from hotloop.stencils.reader.arithmetic import value_of
 from hotloop.stencils.reader.array_functions import ARRAY_FUNCTIONS
+from hotloop.stencils.reader.gathers import scatter
 from hotloop.stencils.reader.indexing import element_of
 from hotloop.stencils.reader.new_arrays import CONSTRUCTORS
+from hotloop.stencils.reader.reductions import REDUCTIONS
+from hotloop.stencils.reader.shifts import SHIFTS
 from hotloop.stencils.reader.values import (
     Operations,
     Scalar,
@@ -140,6 +143,10 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{function: partial(_combined, function) for function in (zip, enumerate, itertools.product)},
     **CONSTRUCTORS,
     **ARRAY_FUNCTIONS,
+    **REDUCTIONS,
+    **SHIFTS,
+    np.ndarray: CONSTRUCTORS[np.empty],
+    np.add.at: lambda operations, a, indices, b: scatter(a, indices, b, "add"),
 }
 _AS_THEY_ARE = {
     tuple,

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
-from hotloop.kernel.expr import Expr, cast, ceil_div, equal, walk
+import numpy as np
+
+from hotloop.errors import UnsupportedError
+from hotloop.kernel.expr import FALSE, ZERO, Expr, cast, ceil_div, equal, walk
 from hotloop.kernel.python import liveness
 from hotloop.kernel.python.evaluator import Jump, NeedsConstantError
 from hotloop.kernel.python.frames import Closure, Frame
-from hotloop.kernel.types import INDEX
-from hotloop.stencils.program import Buffer, Kind, Loop, Node, Rebind, accesses
-from hotloop.stencils.reader.arithmetic import value_of
+from hotloop.kernel.python.jumps import LeaveIf
+from hotloop.kernel.types import BOOL, INDEX
+from hotloop.stencils.program import Buffer, Kind, Loop, Node, Rebind, accesses, statements
+from hotloop.stencils.reader.arithmetic import convert, value_of
 from hotloop.stencils.reader.library import Range
 from hotloop.stencils.reader.values import Scalar, View, index_of, integer, is_number, kind_of, type_of
 
@@ -39,6 +44,12 @@ class _Retry(Exception):
 
 class _Unsettled(Exception):
     """The first pass leaves things in another form than it found them, so it cannot stand for the rest."""
+
+    variables: dict[str, Any]  # as it left them
+
+
+class CannotUnroll(UnsupportedError):
+    """A loop ends on a value that is known only as the kernel runs."""
 
 
 @dataclass(eq=False)
@@ -79,82 +90,86 @@ def _replaced(value: Any, change: Callable[[Path, Any], Any], path: Path = ()) -
     return change(path, value)
 
 
-class LoopReader:
-    def __init__(self, reader: Reader, node: ast.For, numbers: Range, frame: Frame) -> None:
-        self.reader, self.node, self.frame = reader, node, frame
+class BodyReader(ABC):
+    """Records a block that runs `count` times."""
+
+    def __init__(self, reader: Reader, frame: Frame, assigned: set[str], live: set[str], count: Expr) -> None:
+        self.reader, self.frame, self.assigned, self.live, self.count = reader, frame, assigned, live, count
         self.recorder = reader.recorder
         self.assumptions = self.recorder.assumptions
         self.aliases = self.recorder.program.aliases
-        self.start, self.step = index_of(numbers.start), numbers.step
-        span = index_of(numbers.stop) - self.start
-        self.count = ceil_div(span if self.step > 0 else -span, abs(self.step))
-        self.assigned = liveness.assigned(node)
-        self.live = frame.live_at_loops[node]
+        self.name, self.start = "pass", ZERO
+        self.needed: set[str] = set()  # by the body, besides what is live after it
         self.own: set[Expr] = set()  # the counter and the carried numbers
         self.uses_spares = False  # the last resort, when only the running kernel can tell which array falls out of use
+        self.may_stop = True
+        self.depends_on_arrays = False  # whether a pass has been seen to end the loop on a value from an array
 
-    def read(self) -> None:
-        uses_variable = liveness.assigned(self.node.target) & set().union(*map(liveness.read, self.node.body))
-        if self.count.op == "const" and self.count.attr <= (_SHORT if uses_variable else 2):
-            return self._unroll()
+    @abstractmethod
+    def one_pass(self, counter: Expr) -> Expr:
+        """Gives the condition under which no other follows."""
+
+    def run_to_exit(self, body: Sequence[ast.stmt]) -> Expr:
+        """Gives the condition under which it breaks."""
+        leave = body[-1] if isinstance(body[-1], LeaveIf) else None
+        try:
+            self.reader.run(body[:-1] if leave else body, self.frame)
+        except Jump:
+            raise NeedsConstantError("A long loop cannot be left by `return`. Use `break`.") from None
+        return value_of(self.reader, self.reader.evaluate(leave.test, self.frame), BOOL) if leave else FALSE
+
+    def read_primed(self) -> None:
+        """For a block that may stop at any pass, so that none can be taken out of it."""
         carried = _Carried()
-        peeled = 0
-        start_again = self._checkpoint()
         while True:
-            restore = self._checkpoint()
+            restore = self.checkpoint()
             try:
-                self._record(carried)
-                break
+                return self._record(carried)
             except _Retry:
                 restore()
-            except _Unsettled:
+            except _Unsettled as unsettled:
                 restore()
-                is_stuck = peeled == _MOST_PEELED or not self.assumptions.is_known(self.count)
-                if is_stuck and not self.uses_spares:
-                    start_again()
-                    self.uses_spares, peeled, carried = True, 0, _Carried()
-                    continue
-                if is_stuck:
-                    return self._unroll(NeedsConstantError(_UNSETTLED))
-                if not self.assumptions.holds(self.count > 0):
-                    break
-                self._pass(self.start)
-                self.start, self.count, peeled, carried = self.start + self.step, self.count - 1, peeled + 1, _Carried()
-            except NeedsConstantError as error:
-                restore()
-                if error.value is not None and not self.own.intersection(walk(error.value)):
-                    raise
-                return self._unroll(error)
-            except (ArithmeticError, LookupError, TypeError, ValueError, AssertionError):
-                restore()
-                if self.assumptions.is_known(self.count) and not self.assumptions.holds(self.count > 0):
-                    break  # the plain function never gets there
-                raise
-        return self.reader.run(self.node.orelse, self.frame)
+                if not self._prime(unsettled.variables):
+                    if self.uses_spares:
+                        raise NeedsConstantError(_UNSETTLED) from None
+                    self.uses_spares = True
+                carried = _Carried()
 
-    def _unroll(self, obstacle: NeedsConstantError | None = None) -> None:
-        if obstacle is not None and not self.assumptions.is_known(self.count):
-            obstacle.value = self.count  # unrolling an outer loop may make it known
-            raise obstacle
-        if obstacle is not None and self.assumptions.sample(self.count) > _MOST_UNROLLED:
-            raise obstacle
-        indices = (self.start + self.step * done for done in range(self.assumptions.pin(self.count)))
-        self.reader.unroll(self.node, (integer(self.reader, index) for index in indices), self.frame)
+    def _prime(self, after: dict[str, Any]) -> bool:
+        """Gives names the form that a pass leaves them in, where no result can depend on that. Says whether it did."""
+        variables, floats = (
+            self.frame.variables,
+            {buffer.type for buffer in self.recorder.given if buffer.type.kind == "f"},
+        )
 
-    def _pass(self, index: Expr) -> None:
-        self.reader.bind(self.node.target, integer(self.reader, index), self.frame)
-        try:
-            self.reader.run(self.node.body, self.frame)
-        except Jump as jump:
-            if not isinstance(jump.node, ast.Continue):
-                raise NeedsConstantError("A long loop cannot be left early. Give it the right count instead.") from None
+        def blank(_: Path, value: Any) -> Any:
+            if not isinstance(value, View):
+                return kind_of(value)(0) if is_number(value) else value
+            array = self.recorder.allocate(
+                value.buffer.type, value.buffer.shape, self.recorder.numpy_orders.get(value.buffer, ())
+            )
+            return View(self.reader, array.at(value.access.args), value.extents)
 
-    def _checkpoint(self) -> Callable[[], None]:
+        changed = False
+        for name in sorted(self.assigned & self.live & after.keys()):
+            old, new = variables.get(name, variables), after[name]
+            if old is variables:
+                variables[name], changed = _replaced(new, blank), True
+            elif is_number(old) and is_number(new) and kind_of(old) is not kind_of(new):
+                kind = _wider(kind_of(old), kind_of(new))
+                # Python's numbers take the precision of an array that they meet, and NumPy's do not.
+                is_harmless = kind in (float, np.bool_) or floats <= {type_of(kind)} or name not in self.needed
+                if kind is not kind_of(old) and is_harmless:
+                    variables[name], changed = convert(self.reader, old, kind), True
+        return changed
+
+    def checkpoint(self) -> Callable[[], None]:
         block, variables, circles = self.recorder.block, dict(self.frame.variables), dict(self.aliases.circles)
-        length, limits = len(block), (self.start, self.count)
+        length, limits, hoisted = len(block), (self.start, self.count), len(self.recorder.outer or ())
 
         def restore() -> None:
             del block[length:]
+            del (self.recorder.outer or [])[hoisted:]
             self.frame.variables.clear()
             self.frame.variables.update(variables)
             self.aliases.circles = dict(circles)
@@ -165,21 +180,28 @@ class LoopReader:
     def _record(self, carried: _Carried) -> None:
         recorder, variables = self.recorder, self.frame.variables
         place = recorder.place()
-        for name in [name for name in variables if name not in self.live]:
+        for name in [name for name in variables if name not in self.live | self.needed]:
             del variables[name]
-        names = [name for name in variables if name in self.assigned]
+        names = [name for name in variables if name in self.assigned & self.live]
         entry = self._enter({name: variables[name] for name in names}, carried)
         variables.update(entry)
         exclusive = self._exclusive(entry)
 
-        counter = recorder.variable(ast.unparse(self.node.target))
+        counter = recorder.variable(self.name)
         self.own.add(counter)
         body: list[Node] = []
         outer_block, outer_pass = recorder.block, self.reader.recording
         recorder.block, recorder.counts[counter] = body, self.count
         self.reader.recording = this_pass = _Pass(next(recorder.program.serials), exclusive)
+        is_outermost, hoisted = recorder.outer is None, [] if recorder.outer is None else recorder.outer
+        recorder.outer, recorder.branches, exit = hoisted, recorder.branches + self.may_stop, None
         try:
-            self._pass(self.start + counter * self.step)
+            if (stops := self.one_pass(counter)) is not FALSE:
+                self.depends_on_arrays = any(
+                    statement.extents for statement in statements(body) if statement.value.op == "fold"
+                )
+                exit = recorder.hold(cast(stops, INDEX), "stops").attr
+                recorder.program.counts.add(exit)
             if {name for name in variables if name in self.assigned & self.live} != set(names):
                 raise _Unsettled
             before, after = dict(_leaves(entry)), dict(_leaves({name: variables[name] for name in names}))
@@ -187,7 +209,11 @@ class LoopReader:
                 raise _Unsettled
             self._carry_numbers(before, after, carried)
             self._carry_arrays(before, after, carried, this_pass)
+        except _Unsettled as unsettled:
+            unsettled.variables = dict(variables)
+            raise
         finally:
+            recorder.outer, recorder.branches = None if is_outermost else hoisted, recorder.branches - self.may_stop
             recorder.block, self.reader.recording = outer_block, outer_pass
             del recorder.counts[counter]
         count = self.count
@@ -195,7 +221,7 @@ class LoopReader:
             held = recorder.hold(count, "count").attr
             recorder.program.counts.add(held)
             count = held.variable
-        recorder.block.append(Loop(counter, count, body, place))
+        recorder.block += [*(hoisted if is_outermost else ()), Loop(counter, count, body, place, exit)]
         for name in self.assigned:
             variables.pop(name, None)
         variables.update(entry)
@@ -266,7 +292,10 @@ class LoopReader:
             new = after[path]
             if old is new or (isinstance(old, View) and isinstance(new, View)):
                 continue
-            if kind_of(old) is not kind_of(new):
+            is_widened = self.may_stop and is_number(old) and is_number(new) and kind_of(new) in (bool, int, float)
+            if kind_of(old) is not kind_of(new) and not (
+                is_widened and _wider(kind_of(old), kind_of(new)) is kind_of(old)
+            ):
                 raise _Unsettled
             if isinstance(old, Scalar) and isinstance(new, Scalar) and old.expr is new.expr:
                 continue
@@ -339,6 +368,85 @@ class LoopReader:
             self._keep_apart(array, [slot for slot in slots if slot in self.aliases.circle(array)])
 
 
+class LoopReader(BodyReader):
+    def __init__(self, reader: Reader, node: ast.For, numbers: Range, frame: Frame) -> None:
+        span = index_of(numbers.stop) - index_of(numbers.start)
+        count = ceil_div(span if numbers.step > 0 else -span, abs(numbers.step))
+        super().__init__(reader, frame, liveness.assigned(node), frame.live_at_loops[node], count)
+        self.node, self.name, self.start, self.step = (
+            node,
+            ast.unparse(node.target),
+            index_of(numbers.start),
+            numbers.step,
+        )
+        self.may_stop = isinstance(node.body[-1], LeaveIf)
+        self.needed = liveness.live_before(node.body, set()) - liveness.assigned(node.target)
+
+    def read(self) -> None:
+        uses_variable = liveness.assigned(self.node.target) & set().union(*map(liveness.read, self.node.body))
+        start_again = self.checkpoint()
+        if self.count.op == "const" and self.count.attr <= (_SHORT if uses_variable else 2):
+            try:
+                return self._unroll()
+            except CannotUnroll:
+                start_again()
+        if self.may_stop:
+            try:
+                return self.read_primed()
+            except NeedsConstantError as error:
+                start_again()
+                return self._unroll(error)
+        carried = _Carried()
+        peeled = 0
+        while True:
+            restore = self.checkpoint()
+            try:
+                self._record(carried)
+                break
+            except _Retry:
+                restore()
+            except _Unsettled as unsettled:
+                restore()
+                is_stuck = peeled == _MOST_PEELED or not self.assumptions.is_known(self.count)
+                if is_stuck and self._prime(unsettled.variables):
+                    carried = _Carried()
+                    continue
+                if is_stuck and not self.uses_spares:
+                    start_again()
+                    self.uses_spares, peeled, carried = True, 0, _Carried()
+                    continue
+                if is_stuck:
+                    return self._unroll(NeedsConstantError(_UNSETTLED))
+                if not self.assumptions.holds(self.count > 0):
+                    break
+                self.one_pass(ZERO)
+                self.start, self.count, peeled, carried = self.start + self.step, self.count - 1, peeled + 1, _Carried()
+            except NeedsConstantError as error:
+                restore()
+                if error.value is not None and not self.own.intersection(walk(error.value)):
+                    raise
+                return self._unroll(error)
+            except (ArithmeticError, LookupError, TypeError, ValueError, AssertionError):
+                restore()
+                if self.assumptions.is_known(self.count) and not self.assumptions.holds(self.count > 0):
+                    break  # the plain function never gets there
+                raise
+        return self.reader.run(self.node.orelse, self.frame)
+
+    def _unroll(self, obstacle: NeedsConstantError | None = None) -> None:
+        if obstacle is not None and not self.assumptions.is_known(self.count):
+            obstacle.value = self.count  # unrolling an outer loop may make it known
+            raise obstacle
+        if obstacle is not None and self.assumptions.sample(self.count) > _MOST_UNROLLED:
+            raise obstacle
+        indices = (self.start + self.step * done for done in range(self.assumptions.pin(self.count)))
+        self.reader.unroll(self.node, (integer(self.reader, index) for index in indices), self.frame)
+
+    def one_pass(self, counter: Expr) -> Expr:
+        self.reader.bind(self.node.target, integer(self.reader, self.start + counter * self.step), self.frame)
+        return self.run_to_exit(self.node.body)
+
+
 def _chains(moves: dict[Buffer, Buffer]) -> list[list[Buffer]]:
     """Follows the moves from each buffer that nothing moves to, then round each cycle."""
     chains: list[list[Buffer]] = []
@@ -349,6 +457,12 @@ def _chains(moves: dict[Buffer, Buffer]) -> list[list[Buffer]]:
             while chains[-1][-1] in left:
                 chains[-1].append(left.pop(chains[-1][-1]))
     return chains
+
+
+def _wider(a: type, b: type) -> type:
+    if {a, b} <= {bool, int, float}:
+        return max(a, b, key=[bool, int, float].index)
+    return np.result_type(a(0), b(0)).type
 
 
 def _state_type(kind: type) -> Any:

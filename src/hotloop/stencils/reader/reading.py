@@ -11,16 +11,18 @@ from typing import Any
 import numpy as np
 
 from hotloop.errors import Error, UnsupportedError
-from hotloop.kernel.expr import select
+from hotloop.kernel.expr import Expr, select
 from hotloop.kernel.python.evaluator import Evaluator, NeedsConstantError
 from hotloop.kernel.python.frames import Frame
 from hotloop.kernel.python.host import Host, Source
+from hotloop.kernel.python.jumps import LeaveIf, without_jumps
 from hotloop.kernel.python.messages import locate
 from hotloop.kernel.python.outside import is_array
 from hotloop.kernel.types import BOOL, INDEX
-from hotloop.stencils.program import Buffer, Kind, statements
-from hotloop.stencils.reader import arithmetic, given, indexing, library
-from hotloop.stencils.reader.loops import LoopReader
+from hotloop.stencils.program import Buffer, Kind, statements, written
+from hotloop.stencils.reader import arithmetic, gathers, given, indexing, library
+from hotloop.stencils.reader.branches import is_run_time, read_branch, read_while
+from hotloop.stencils.reader.loops import CannotUnroll, LoopReader
 from hotloop.stencils.reader.recorder import Recorder, check_length
 from hotloop.stencils.reader.results import Result, result_of
 from hotloop.stencils.reader.values import Scalar, View, is_number, kind_of, type_of
@@ -38,8 +40,11 @@ def read(function: FunctionType, arguments: Sequence[Any], keywords: Sequence[st
     try:
         reader = Reader(Host([Source(argument) for argument in arguments]))
         reading = reader.read(function, keywords)
-        if shared := reader.swapped_but_shared():
-            reading = Reader(Host([Source(argument) for argument in arguments]), shared).read(function, keywords)
+        shared, may_hoist = reader.swapped_but_shared(), reader.has_hoisted_rightly()
+        if shared or not may_hoist:
+            reader = Reader(Host([Source(argument) for argument in arguments]), shared)
+            reader.recorder.may_hoist = may_hoist
+            reading = reader.read(function, keywords)
     except RecursionError:
         refusal = UnsupportedError("The code or its data nests too deeply. Split it into several statements.")
         locate(refusal, code.co_filename, code.co_firstlineno)
@@ -87,6 +92,40 @@ class Reader(Evaluator):
             and value.buffer in self.recorder.program.aliases.circles
         ]
 
+    def has_hoisted_rightly(self) -> bool:
+        program = self.recorder.program
+        changed = written(program.body)
+        return not any(
+            program.aliases.may_share(array, other) for array in self.recorder.unchanging for other in changed
+        )
+
+    def enter(self, frame: Frame) -> Any:
+        frame.function = without_jumps(frame.function)
+        return super().enter(frame)
+
+    def statement(self, node: ast.stmt, frame: Frame) -> None:
+        match node:
+            case ast.If(test=test):
+                if not is_run_time(condition := self.evaluate(test, frame)):
+                    self.run(node.body if condition else node.orelse, frame)
+                elif isinstance(node, LeaveIf):
+                    raise CannotUnroll(
+                        "This loop cannot be left on a value found inside the kernel. Loop over a range."
+                    )
+                else:
+                    read_branch(self, node, condition, frame)
+            case ast.While() if read_while(self, node, frame):
+                pass
+            case ast.Assert(test=test) if is_run_time(condition := self.evaluate(test, frame)):
+                error = ast.Call(ast.Constant(AssertionError), [node.msg] if node.msg else [], [])
+                self.fail_if(~arithmetic.value_of(self, condition, BOOL), error, frame)
+            case _:
+                super().statement(node, frame)
+
+    def fail_if(self, condition: Expr, error: ast.expr, frame: Frame) -> None:
+        raised = self.evaluate(error, frame)
+        self.recorder.fail_if(condition, raised() if isinstance(raised, type) else raised)
+
     def adopt(self, source: Source, name: str) -> Any:
         if source not in self._values:
             adopt = given.adopt_array if is_array(source.sample) else given.adopt_number
@@ -105,10 +144,13 @@ class Reader(Evaluator):
         return library.call_library(self, function, arguments, keywords)
 
     def subscript(self, view: View, key: Any) -> Any:
-        return indexing.subscript(view, key)
+        return gathers.gather(view, key) if gathers.is_advanced(key) else indexing.subscript(view, key)
 
     def store(self, view: View, key: Any, value: Any) -> None:
-        arithmetic.store(indexing.view_of(view, key), value)
+        if gathers.is_advanced(key):
+            gathers.scatter(view, key, value)
+        else:
+            arithmetic.store(indexing.view_of(view, key), value)
 
     def named(self, value: Any, name: str) -> None:
         if isinstance(value, View) and value.buffer.kind is Kind.ALLOCATED and not value.buffer.name:

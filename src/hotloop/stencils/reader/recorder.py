@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from hotloop.errors import UnsupportedError
-from hotloop.kernel.expr import Expr, const, terms, var
+from hotloop.kernel.expr import Expr, all_of, cast, const, select, terms, var, variables
 from hotloop.kernel.python.host import Host, Source
-from hotloop.kernel.types import INDEX, Type
+from hotloop.kernel.python.messages import locate
+from hotloop.kernel.types import I32, INDEX, Type
 from hotloop.stencils.assumptions import Assumptions
-from hotloop.stencils.program import Buffer, Kind, Node, Program, Statement, identifier
+from hotloop.stencils.program import Buffer, Kind, Loop, Node, Program, Statement, identifier
 
 _ON_HOST: dict[str, Callable[..., Any]] = {
     **{op: getattr(operator, op) for op in ("mul", "floordiv", "mod", "lt", "le", "eq", "ne")},
@@ -42,6 +44,12 @@ class Recorder:
         self.counts: dict[Expr, Expr] = {}  # the counter and count of each open loop, outermost first
         self.layouts: dict[int, tuple[int, ...]] = {}  # by rank: new arrays are laid out like the first given one
         self.numpy_orders: dict[Buffer, tuple[int, ...]] = {}  # how NumPy would have laid them out
+        self.branches = 0  # how many open loops may not run all their passes, or any
+        self.errors: list[Exception] = []  # that the kernel may find, numbered from 1
+        self.fault: Buffer | None = None  # takes that number
+        self.outer: list[Node] | None = None  # what goes just before the outermost open loop
+        self.unchanging: set[Buffer] = set()  # arrays that have been taken not to change
+        self.may_hoist = True
         self._constants: dict[tuple[type, str], Source] = {}
 
     def variable(self, name: str, type: Type = INDEX) -> Expr:
@@ -92,3 +100,31 @@ class Recorder:
     def emit(self, target: Expr, value: Expr, extents: Sequence[Expr]) -> None:
         check_length(len(self.block))
         self.block.append(Statement(target, value, tuple(extents), self.place()))
+
+    def fail_if(self, condition: Expr, error: Exception) -> None:
+        """The kernel then stops, and the call raises the error."""
+        if self.fault is None:
+            self.fault = self.program.buffer("fault", Kind.ALLOCATED, I32, ())
+            self.program.results.append(self.fault)
+        locate(error, *self.place())
+        self.errors.append(error)
+        number = select(condition, const(len(self.errors), I32), const(0, I32))
+        self.block.append(Statement(self.fault.whole, number, (), self.place(), halts=True))
+
+    @contextmanager
+    def before_loops(self, access: Expr) -> Iterator[None]:
+        """For a check of an array. If that is the caller's, and every pass reaches the check, once is enough."""
+        is_fixed = access.attr.kind is Kind.GIVEN and not self.counts.keys() & set(variables(access))
+        is_reached = not self.branches and all(self.assumptions.is_known(count) for count in self.counts.values())
+        if not (self.may_hoist and self.outer is not None and is_fixed and is_reached):
+            yield
+            return
+        self.unchanging.add(access.attr)
+        block, counts, checks = self.block, self.counts, []
+        self.block, self.counts = checks, {}
+        try:
+            yield
+        finally:
+            self.block, self.counts = block, counts
+        runs = cast(all_of(count > 0 for count in counts.values()), INDEX)
+        self.outer.append(Loop(self.variable("checks"), runs, checks, self.place()))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import enum
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from hotloop.errors import UnsupportedError
-from hotloop.kernel.expr import ZERO, Expr, factor_of
+from hotloop.kernel.expr import ZERO, Expr, const, factor_of
 from hotloop.kernel.python.host import Source
 from hotloop.kernel.python.outside import Outside
-from hotloop.stencils.program import Buffer, Kind
+from hotloop.stencils.program import Buffer, Kind, Statement
 from hotloop.stencils.reader.recorder import Recorder
 from hotloop.stencils.reader.values import Scalar, View, is_number
+from hotloop.targets.choice import to_numpy
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,17 @@ def builder(
 
 
 def result_of(recorder: Recorder, outside: Outside, value: Any) -> Buffer | Source | Result:
-    return _Collector(recorder, outside).collect(value)
+    result, errors = _Collector(recorder, outside).collect(value), recorder.errors
+    if recorder.fault is None:
+        return result
+    recorder.program.body.insert(0, Statement(recorder.fault.whole, const(0, recorder.fault.type), (), halts=True))
+
+    def unless_failed(fault: Any, value: Any) -> Any:
+        if number := int(to_numpy(fault)):
+            raise copy.copy(errors[number - 1])
+        return value
+
+    return Result(unless_failed, [recorder.fault, result])
 
 
 class _Collector:

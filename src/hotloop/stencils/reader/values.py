@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from hotloop.stencils.reader.recorder import Recorder
 
 _LONGEST_ITERATION = 256
+_REDUCTIONS = ("sum", "prod", "max", "min", "any", "all", "mean", "var", "std", "dot")
 
 # Python's operators, and the ufunc that NumPy uses for each.
 ARITHMETIC = {
@@ -156,6 +157,7 @@ class View(Value):
     ATTRIBUTES = (
         *("shape", "ndim", "size", "dtype", "itemsize", "T"),
         *("transpose", "swapaxes", "copy", "astype", "fill", "clip", "item"),
+        *_REDUCTIONS,
     )
 
     @property
@@ -291,6 +293,12 @@ def _add_operators() -> None:
 
     for name, ufunc in (ARITHMETIC | COMPARISONS | UNARY).items():
         setattr(Value, f"__{name}__", method(name, ufunc))
+
+    def reduction(function: Any) -> Callable[..., Any]:
+        return lambda self, *others, **keywords: self.operations.call_library(function, [self, *others], keywords)
+
+    for name in _REDUCTIONS:
+        setattr(View, name, reduction(getattr(np, name)))
     for name, ufunc in ARITHMETIC.items():
         setattr(Value, f"__r{name}__", method(name, ufunc, order=-1))
         setattr(View, f"__i{name}__", method(name, ufunc, in_place=True))

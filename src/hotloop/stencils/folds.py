@@ -1,0 +1,30 @@
+"""Reductions. A statement whose value is `fold(target, term)` combines each point's term into its target, in any order
+that is the same on every run. The target lacks the counter that is reduced, or is indexed by an array."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from hotloop.kernel.expr import Expr, const
+from hotloop.kernel.types import Type
+from hotloop.kernel.ufuncs import UFUNCS
+
+
+def fold(operation: str, target: Expr, term: Expr) -> Expr:
+    """`operation` names a ufunc."""
+    return Expr("fold", target.type, (target, term), operation)
+
+
+def combined(operation: str, a: Expr, b: Expr) -> Expr:
+    return UFUNCS[operation](a, b)
+
+
+def identity(operation: str, type: Type) -> Expr:
+    if operation in ("maximum", "minimum", "fmax", "fmin"):
+        if type.kind == "f":
+            return const({"maximum": -math.inf, "minimum": math.inf}.get(operation, math.nan), type)
+        low, high = (0, 1) if type.kind == "b" else (np.iinfo(type.dtype).min, np.iinfo(type.dtype).max)
+        return const(low if "max" in operation else high, type)
+    return const(operation in ("multiply", "logical_and"), type)

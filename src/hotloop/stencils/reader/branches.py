@@ -1,0 +1,89 @@
+"""Reads `if` and `while` on values that only the running kernel knows. A branch is a loop of one pass or none."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from hotloop.kernel.expr import FALSE, Expr, cast, const, select
+from hotloop.kernel.python import liveness
+from hotloop.kernel.python.evaluator import Jump, NeedsConstantError
+from hotloop.kernel.python.frames import Frame
+from hotloop.kernel.types import BOOL, INDEX
+from hotloop.stencils.program import ENDLESS, accesses
+from hotloop.stencils.reader.arithmetic import value_of
+from hotloop.stencils.reader.loops import BodyReader
+from hotloop.stencils.reader.values import Scalar
+
+if TYPE_CHECKING:
+    from hotloop.stencils.reader.reading import Reader
+
+
+def is_run_time(value: Any) -> bool:
+    return (
+        isinstance(value, Scalar)
+        and value.source is None
+        and not value.operations.recorder.assumptions.is_known(value.expr)
+    )
+
+
+class _Branch(BodyReader):
+    def __init__(self, reader: Reader, node: ast.If, block: Sequence[ast.stmt], taken: Expr, frame: Frame) -> None:
+        later = liveness.live_before(node.orelse, set()) if block is node.body else set()
+        live = frame.live_at_loops[node] | later
+        super().__init__(reader, frame, set().union(*map(liveness.assigned, block)), live, cast(taken, INDEX))
+        self.block, self.needed = block, liveness.live_before(block, set())
+
+    def one_pass(self, counter: Expr) -> Expr:
+        self.reader.run(self.block, self.frame)
+        return FALSE
+
+
+def read_branch(reader: Reader, node: ast.If, condition: Scalar, frame: Frame) -> None:
+    test = value_of(reader, condition, BOOL)
+    taken = reader.recorder.hold(test) if node.orelse and accesses(test) else test
+    for block, holds in ((node.body, taken), (node.orelse, ~taken)):
+        failure = block[-1] if block and isinstance(block[-1], ast.Raise) else None
+        try:
+            if failure and len(block) == 1 and failure.exc:
+                reader.fail_if(holds, failure.exc, frame)
+            elif block:
+                _Branch(reader, node, block, holds, frame).read_primed()
+        except Jump as jump:
+            raise NeedsConstantError(
+                "A `return` cannot depend on a value found inside the kernel. Use `break`.", test
+            ) from jump
+        except NeedsConstantError as error:
+            error.value = test if error.value is None else Expr("tuple", BOOL, (test, error.value))
+            raise
+
+
+class _While(BodyReader):
+    def __init__(self, reader: Reader, node: ast.While, first: Any, frame: Frame) -> None:
+        count = select(value_of(reader, first, BOOL), ENDLESS, 0) if isinstance(first, Scalar) else const(ENDLESS)
+        super().__init__(reader, frame, liveness.assigned(node), frame.live_at_loops[node], count)
+        self.node, self.needed = node, liveness.live_before(node.body, set())
+
+    def one_pass(self, counter: Expr) -> Expr:
+        broke = self.run_to_exit(self.node.body)
+        test = self.reader.evaluate(self.node.test, self.frame)
+        return broke | ~(value_of(self.reader, test, BOOL) if isinstance(test, Scalar) else const(bool(test), BOOL))
+
+
+def read_while(reader: Reader, node: ast.While, frame: Frame) -> bool:
+    """Says whether it could be recorded. If not, it may yet be unrolled."""
+    first = reader.evaluate(node.test, frame)
+    if not isinstance(first, Scalar) and not first:
+        return False
+    loop = _While(reader, node, first, frame)
+    restore = loop.checkpoint()
+    try:
+        loop.read_primed()
+    except NeedsConstantError:
+        restore()
+        if is_run_time(first) or loop.depends_on_arrays:
+            raise
+        return False
+    reader.run(node.orelse, frame)
+    return True
