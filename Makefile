@@ -17,6 +17,10 @@ lint: .venv/.installed
 bench: .venv-bench/.installed
 	.venv-bench/bin/python -m benchmarks.stencils $(ARGS)
 
+.PHONY: bench-npbench
+bench-npbench: .venv-bench/.installed
+	.venv-bench/bin/python -m benchmarks.npbench $(ARGS)
+
 .PHONY: bench-chem
 bench-chem: .venv-bench/.installed
 	.venv-bench/bin/python -m benchmarks.chem $(ARGS)
