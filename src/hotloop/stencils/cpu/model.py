@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil, prod
 
-from hotloop.kernel.expr import Expr
+from hotloop.kernel.expr import Expr, variables
 from hotloop.stencils.assumptions import Assumptions
 from hotloop.stencils.boxes import axes_of, lines_of, volume
 from hotloop.stencils.costs import operations
@@ -27,6 +27,7 @@ _WORK_PER_PASS = 200_000  # for each thread, to keep a pipeline of them busy
 _WORK_PER_LAUNCH = 1_000_000  # for each thread, when launches follow each other closely
 _WORK_PER_BATCH = 5e10  # for each thread, between checks for Ctrl-C
 _SHALLOW = 6  # passes; a pipeline of shallower time tiles spends its time handing data from core to core
+_CROSSED_ROWS = 64  # that a recurrence along rows advances together, each with lines of its own in the cache
 _DEPTHS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 40)
 
 
@@ -88,11 +89,15 @@ def choose(group: Group, assumptions: Assumptions, machine: Machine, threads: in
         bypasses_cache=is_streaming and len(group.stages) == 1,
     )
     single = tiler.single()
+    solo_passes = 2 * _WORK_PER_THREAD // demand.work
+    if group.loop is not None and group.is_independent:
+        batch = max(8, int(_WORK_PER_BATCH * threads / demand.work))
+        return Schedule(shape, single, tiler.independent(batch), solo_passes, batch)
     if group.loop is not None and (slabs := tiler.step_by_step()):
         return Schedule(shape, slabs, slabs)
     deep = single if group.loop is None else tiler.deep()
     batch = max(deep.depth * ceil(deep.workers / deep.columns), int(_WORK_PER_BATCH * deep.workers / demand.work))
-    return Schedule(shape, single, deep, 2 * _WORK_PER_THREAD // demand.work, batch)
+    return Schedule(shape, single, deep, solo_passes, batch)
 
 
 def _crowds_cache_sets(group: Group, demand: Demand, assumptions: Assumptions, machine: Machine) -> bool:
@@ -101,6 +106,13 @@ def _crowds_cache_sets(group: Group, demand: Demand, assumptions: Assumptions, m
     buffer = max((stage.buffer for stage in group.stages), key=lambda buffer: len(buffer.shape))
     plane = buffer.type.size * prod(assumptions.sample(buffer.shape[axis]) for axis in buffer.order[1:])
     return min(plane % way, -plane % way) < 2 * LINE or demand.bytes_per_point > demand.widest * machine.l1_ways // 2
+
+
+def _runs_along_rows(group: Group) -> bool:
+    """Whether the loop moves along the fastest axis of an array, so that each point is in another row."""
+    counter = group.loop and group.loop.counter
+    touches = [touch for stage in group.stages for touch in (stage.write, *stage.reads) if axes_of(touch.access)]
+    return any(counter in variables(touch.access.args[touch.buffer.order[-1]]) for touch in touches)
 
 
 def _even(extent: int, most: int) -> int:
@@ -161,6 +173,17 @@ class _Tiler:
         if not (self.group.is_pointwise and is_cached and self._is_crowded(_SHALLOW, workers)):
             return None
         return Tiling((ceil(self.length / workers), *[WHOLE] * len(self.axes[1:])), workers=workers)
+
+    def independent(self, depth: int) -> Tiling:
+        """Each tile takes all the passes of a launch, and waits for no other."""
+        points = _CROSSED_ROWS if _runs_along_rows(self.group) else max(2, self.machine.l1 * 3 // 4 // self.cell)
+        if len(self.axes) > 1:
+            sizes = [max(1, points // self.across), _even(self.across, max(points, 4 * _CROSSED_ROWS)), *self.inner]
+        else:
+            parts = ceil(self.length / (points * self.threads)) * self.threads
+            whole = LINE // self.demand.widest if self.group.rank == 1 else 1
+            sizes = [ceil(self.length / (parts * whole)) * whole]
+        return Tiling(tuple(sizes), depth=depth, workers=self.threads)
 
     def deep(self) -> Tiling:
         workers = max(1, min(self.threads, self.demand.work // _WORK_PER_PASS))

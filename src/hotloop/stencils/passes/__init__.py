@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from hotloop.stencils.passes.axes import loops_to_axes
 from hotloop.stencils.passes.families import split_families
+from hotloop.stencils.passes.layouts import choose_layouts
 from hotloop.stencils.passes.listing import Listing
 from hotloop.stencils.passes.shadows import remove_self_overlap, reuse_copies, swap_copies
 from hotloop.stencils.passes.storage import drop_overwritten, drop_unread, share_storage
@@ -39,4 +40,5 @@ def optimize(program: Program) -> None:
     for rewrite in PASSES:
         rewrite(listing)
         listing.commit()
+    choose_layouts(program)
     find_stretches(program)
