@@ -194,10 +194,10 @@ def store(target: View, value: Any) -> None:
     if isinstance(value, View) and value.access is target.access and value.extents == target.extents:
         return  # the end of an in-place operator
     value = _as_numpy_takes(target.operations, value, target.dtype)
-    _write(target, value_of(target.operations, value, target.access.type, target.extents))
+    write(target, value_of(target.operations, value, target.access.type, target.extents))
 
 
-def _write(target: View, value: Expr) -> None:
+def write(target: View, value: Expr) -> None:
     check_writable(target.operations.recorder, target.buffer)
     target.operations.recorder.emit(target.access, value, target.extents)
 
@@ -249,7 +249,7 @@ def _apply(operations: Operations, ufunc: np.ufunc, operands: list[Any], out: Vi
     if out is not None:
         if not np.can_cast(value.type.dtype, out.dtype, "same_kind"):
             raise CastingError(f"A {value.type.dtype} result cannot be stored in place in a {out.dtype} array.")
-        _write(out, cast(value, out.access.type))
+        write(out, cast(value, out.access.type))
         return out
     if not any(isinstance(operand, View) for operand in operands):
         return Scalar(operations, value, value.type.dtype.type)

@@ -15,6 +15,7 @@ from hotloop.kernel.types import BOOL
 from hotloop.stencils.program import COUNTERS
 from hotloop.stencils.reader import arithmetic
 from hotloop.stencils.reader.arithmetic import common_extents, new_array, numpy_order, value_of
+from hotloop.stencils.reader.masks import is_mask
 from hotloop.stencils.reader.values import (
     Operations,
     View,
@@ -130,6 +131,16 @@ def _round(operations: Operations, a: Any, decimals: Any = 0) -> Any:
     return arithmetic.operate(operations, np.rint, np.rint, [a * scale]) / scale
 
 
+def _take(operations: Operations, a: Any, indices: Any, axis: Any = None) -> Any:
+    a = operations.call_library(np.asarray, [a], {})
+    indices = list(indices) if isinstance(indices, tuple) else indices
+    if (axis is None and a.ndim != 1) or is_mask(indices):
+        raise UnsupportedError("np.take needs integers, and an axis unless the array has only one.")
+    axis = np.lib.array_utils.normalize_axis_index(0 if axis is None else operator.index(axis), a.ndim)
+    taken = a[(*[slice(None)] * axis, indices)]
+    return taken.copy() if is_number(indices) else taken
+
+
 ARRAY_FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.where: _where,
     np.clip: _clip,
@@ -144,6 +155,7 @@ ARRAY_FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.result_type: _result_type,
     np.expand_dims: _expand_dims,
     np.copyto: _copyto,
+    np.take: _take,
     np.round: _round,
     np.around: _round,
 }

@@ -23,8 +23,10 @@ from hotloop.kernel.types import INDEX
 from hotloop.stencils.reader import arithmetic
 from hotloop.stencils.reader.arithmetic import value_of
 from hotloop.stencils.reader.array_functions import ARRAY_FUNCTIONS
+from hotloop.stencils.reader.differences import DIFFERENCES
 from hotloop.stencils.reader.gathers import scatter
 from hotloop.stencils.reader.indexing import element_of
+from hotloop.stencils.reader.joins import JOINS
 from hotloop.stencils.reader.new_arrays import CONSTRUCTORS
 from hotloop.stencils.reader.reductions import REDUCTIONS
 from hotloop.stencils.reader.shifts import SHIFTS
@@ -145,6 +147,8 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **ARRAY_FUNCTIONS,
     **REDUCTIONS,
     **SHIFTS,
+    **JOINS,
+    **DIFFERENCES,
     np.ndarray: CONSTRUCTORS[np.empty],
     np.add.at: lambda operations, a, indices, b: scatter(a, indices, b, "add"),
 }

@@ -20,6 +20,7 @@ from hotloop.stencils.reader.values import (
     Value,
     View,
     index_of,
+    is_number,
     type_of,
 )
 
@@ -72,6 +73,10 @@ def _constant_like(value: Any) -> Callable[..., View]:
 
 
 def _array(operations: Operations, object: Any, dtype: Any = None, *, copy: Any = True, order: str = "K") -> View:
+    if isinstance(object, tuple | list) and _needs_kernel(object):
+        return _from_parts(operations, object, dtype, order)
+    if isinstance(object, Scalar) and object.source is None:
+        return _full(operations, (), object, dtype)
     if not isinstance(object, View):
         return _made_on_host(np.array, operations, object, dtype=dtype, order=order)
     if not copy and (dtype is None or np.dtype(dtype) == object.dtype):
@@ -79,6 +84,22 @@ def _array(operations: Operations, object: Any, dtype: Any = None, *, copy: Any 
             return object
         raise UnsupportedError("Whether this copies depends on the array's layout. Leave out `order`, or use .copy().")
     return _full_like(operations, object, object, dtype, order)
+
+
+def _needs_kernel(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return any(map(_needs_kernel, value))
+    return isinstance(value, View) or (isinstance(value, Scalar) and value.source is None)
+
+
+def _from_parts(operations: Operations, parts: Sequence[Any], dtype: Any, order: str) -> View:
+    arrays = [
+        _full(operations, (), part, dtype) if is_number(part) else _array(operations, part, dtype, copy=None)
+        for part in parts
+    ]
+    stacked: View = operations.call_library(np.stack, [arrays], {})
+    operations.recorder.numpy_orders[stacked.buffer] = tuple(_order("F" if order == "F" else "C", None, stacked.ndim))
+    return stacked
 
 
 def _made_on_host(function: Callable[..., Any], operations: Operations, *arguments: Any, **keywords: Any) -> View:

@@ -5,27 +5,28 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from hotloop.errors import Error, UnsupportedError
-from hotloop.kernel.expr import Expr, select
+from hotloop.kernel.expr import TRUE, Expr
 from hotloop.kernel.python.evaluator import Evaluator, NeedsConstantError
 from hotloop.kernel.python.frames import Frame
 from hotloop.kernel.python.host import Host, Source
 from hotloop.kernel.python.jumps import LeaveIf, without_jumps
 from hotloop.kernel.python.messages import locate
 from hotloop.kernel.python.outside import is_array
-from hotloop.kernel.types import BOOL, INDEX
+from hotloop.kernel.types import BOOL
 from hotloop.stencils.program import Buffer, Kind, statements, written
-from hotloop.stencils.reader import arithmetic, gathers, given, indexing, library
+from hotloop.stencils.reader import arithmetic, gathers, given, indexing, library, masked_functions, masks, mixed, picks
 from hotloop.stencils.reader.branches import is_run_time, read_branch, read_while
 from hotloop.stencils.reader.loops import CannotUnroll, LoopReader
 from hotloop.stencils.reader.recorder import Recorder, check_length
 from hotloop.stencils.reader.results import Result, result_of
-from hotloop.stencils.reader.values import Scalar, View, is_number, kind_of, type_of
+from hotloop.stencils.reader.values import Scalar, Value, View, is_number
 
 
 @dataclass(frozen=True)
@@ -116,14 +117,20 @@ class Reader(Evaluator):
                     read_branch(self, node, condition, frame)
             case ast.While() if read_while(self, node, frame):
                 pass
-            case ast.Assert(test=test) if is_run_time(condition := self.evaluate(test, frame)):
-                error = ast.Call(ast.Constant(AssertionError), [node.msg] if node.msg else [], [])
-                self.fail_if(~arithmetic.value_of(self, condition, BOOL), error, frame)
+            case ast.Assert(test=test):
+                if is_run_time(condition := self.evaluate(test, frame)) or not condition:
+                    error = ast.Call(ast.Constant(AssertionError), [node.msg] if node.msg else [], [])
+                    fails = ~arithmetic.value_of(self, condition, BOOL) if is_run_time(condition) else TRUE
+                    self.fail_if(fails, error, frame)
+            case ast.Raise(exc=ast.expr() as raised):
+                self.fail_if(TRUE, raised, frame)
             case _:
                 super().statement(node, frame)
 
     def fail_if(self, condition: Expr, error: ast.expr, frame: Frame) -> None:
         raised = self.evaluate(error, frame)
+        if condition is TRUE and not self.recorder.branches:
+            raise raised
         self.recorder.fail_if(condition, raised() if isinstance(raised, type) else raised)
 
     def adopt(self, source: Source, name: str) -> Any:
@@ -138,16 +145,31 @@ class Reader(Evaluator):
         return [*(value for source, value in self._values.items() if source not in own), *self._iterated]
 
     def operate(self, function: Callable[..., Any], ufunc: np.ufunc, operands: list[Any], out: Any = None) -> Any:
-        return arithmetic.operate(self, function, ufunc, operands, out)
+        if masks.any_masked(operands):
+            return masks.elementwise(partial(arithmetic.operate, self, function, ufunc), operands, out)
+        return mixed.spread(self, lambda *plain: arithmetic.operate(self, function, ufunc, [*plain], out), operands)
 
     def call_library(self, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
-        return library.call_library(self, function, arguments, keywords)
+        is_method = isinstance(getattr(function, "__self__", None), Value)
+        if not is_method and masks.any_masked([*arguments, *keywords.values()]):
+            return masked_functions.call(self, function, arguments, keywords)
+        return mixed.call(self, library.call_library, function, arguments, keywords)
 
     def subscript(self, view: View, key: Any) -> Any:
+        if masks.has_mask(key):
+            return masks.selection(view, key)
+        if (place := picks.list_place(key)) is not None:
+            return picks.pick(view, key, place)
         return gathers.gather(view, key) if gathers.is_advanced(key) else indexing.subscript(view, key)
 
     def store(self, view: View, key: Any, value: Any) -> None:
-        if gathers.is_advanced(key):
+        if masks.has_mask(key):
+            masks.store(view, key, value)
+        elif isinstance(value, masks.Masked):
+            masks.refuse()
+        elif (place := picks.list_place(key)) is not None:
+            picks.put(view, key, place, value)
+        elif gathers.is_advanced(key):
             gathers.scatter(view, key, value)
         else:
             arithmetic.store(indexing.view_of(view, key), value)
@@ -171,19 +193,17 @@ class Reader(Evaluator):
     def choose(self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
         if not isinstance(condition, Scalar) or condition.source is not None:
             return if_true() if condition else if_false()
-        test, block = arithmetic.value_of(self, condition, BOOL), self.recorder.block
-        refusal = NeedsConstantError(
-            "A choice made while the kernel runs must be between numbers of one type, with no indexing. Use np.where.",
-            test,
-        )
-        length = len(block)
-        try:
-            options = [if_true(), if_false()]
-        except (Error, ArithmeticError):
-            raise refusal from None
-        kinds = {kind_of(option) for option in options}
-        kind, *others = [float] if kinds == {int, float} else kinds
-        if others or len(block) > length or not all(map(is_number, options)):
+        test = arithmetic.value_of(self, condition, BOOL)
+        refusal = NeedsConstantError("A choice made while the kernel runs must be between numbers. Use np.where.", test)
+        options = []
+        for option, holds in ((if_true, test), (if_false, ~test)):
+            try:
+                with self.recorder.only_if(holds):
+                    options.append(option())
+            except NeedsConstantError:
+                raise
+            except (Error, ArithmeticError):
+                raise refusal from None
+        if not all(map(is_number, options)):
             raise refusal
-        type = INDEX if kind is int else type_of(kind)
-        return Scalar(self, select(test, *(arithmetic.value_of(self, option, type) for option in options)), kind)
+        return mixed.either(self, test, *options)

@@ -15,6 +15,8 @@ from hotloop.kernel.expr import ZERO, Expr, const, factor_of
 from hotloop.kernel.python.host import Source
 from hotloop.kernel.python.outside import Outside
 from hotloop.stencils.program import Buffer, Kind, Statement
+from hotloop.stencils.reader import masks
+from hotloop.stencils.reader.mixed import Mixed
 from hotloop.stencils.reader.recorder import Recorder
 from hotloop.stencils.reader.values import Scalar, View, is_number
 from hotloop.targets.choice import to_numpy
@@ -72,6 +74,9 @@ class _Collector:
     def collect(self, value: Any) -> Buffer | Source | Result:
         if isinstance(value, View):
             return self._view(value)
+        if isinstance(value, Mixed):
+            options = [Scalar(value.operations, value.parts["tag"], int), *map(value.option, value.kinds)]
+            return Result(lambda tag, *numbers: numbers[tag], [*map(self._scalar, options)])
         if isinstance(value, Scalar):
             return value.source or self._scalar(value)
         if source := self.outside.source_of(value):
@@ -86,6 +91,8 @@ class _Collector:
             )
         if value is None or is_number(value) or isinstance(value, str | type | np.dtype | enum.Enum):
             return Source(value)
+        if isinstance(value, masks.Masked):
+            masks.refuse()
         raise UnsupportedError("Only arrays, numbers, strings, and tuples, lists or dicts of them can be returned.")
 
     def _scalar(self, value: Scalar) -> Result:

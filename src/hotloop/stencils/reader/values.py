@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from hotloop.stencils.reader.recorder import Recorder
 
 _LONGEST_ITERATION = 256
-_REDUCTIONS = ("sum", "prod", "max", "min", "any", "all", "mean", "var", "std", "dot")
+REDUCING_METHODS = ("sum", "prod", "max", "min", "any", "all", "mean", "var", "std", "dot")
+_OTHER_METHODS = ("cumsum", "cumprod", "take", "round")  # these too take what the functions of their names do
 
 # Python's operators, and the ufunc that NumPy uses for each.
 ARITHMETIC = {
@@ -113,6 +114,9 @@ class Scalar(Value):
     def copy(self) -> Scalar:
         return self
 
+    def require(self, error: Exception) -> None:
+        self.operations.recorder.fail_if(~cast(self.expr, BOOL), error)
+
     def __bool__(self) -> bool:
         recorder = self.operations.recorder
         if self.source is not None and not recorder.assumptions.is_known(self.expr):
@@ -157,7 +161,8 @@ class View(Value):
     ATTRIBUTES = (
         *("shape", "ndim", "size", "dtype", "itemsize", "T"),
         *("transpose", "swapaxes", "copy", "astype", "fill", "clip", "item"),
-        *_REDUCTIONS,
+        *REDUCING_METHODS,
+        *_OTHER_METHODS,
     )
 
     @property
@@ -297,7 +302,7 @@ def _add_operators() -> None:
     def reduction(function: Any) -> Callable[..., Any]:
         return lambda self, *others, **keywords: self.operations.call_library(function, [self, *others], keywords)
 
-    for name in _REDUCTIONS:
+    for name in REDUCING_METHODS + _OTHER_METHODS:
         setattr(View, name, reduction(getattr(np, name)))
     for name, ufunc in ARITHMETIC.items():
         setattr(Value, f"__r{name}__", method(name, ufunc, order=-1))
