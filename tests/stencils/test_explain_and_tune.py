@@ -14,10 +14,9 @@ def heat(u, steps, k):
         u[1:-1, 1:-1] += k * lap  # <b>*/ & stays text
 
 
-def periodic(u, steps):
+def mirrored(u, steps):
     for _ in range(steps):
-        u[0], u[-1] = u[-2], u[1]
-        u[1:-1] = 0.5 * (u[2:] + u[:-2])
+        u[1:-1] = 0.5 * (u[2:] + u[:1:-1])
 
 
 SHARED = np.zeros((40, 50))
@@ -64,7 +63,7 @@ def test_explain_draws_valid_svg():
 
 
 def test_explain_says_why_a_loop_is_not_blocked():
-    text = hotloop.stencil(periodic).explain(grid(), 10).text
+    text = hotloop.stencil(mirrored).explain(grid(), 10).text
     assert "not blocked in time, because a statement reads from a distance that is not constant" in text
 
 

@@ -142,13 +142,22 @@ def test_edges_points_and_carried_numbers_are_blocked_in_time_with_the_rest():
     assert list(group.slants) == [0, 1]
 
 
-def test_a_periodic_edge_costs_only_its_own_axis():
+def test_a_mirror_costs_only_its_own_axis():
+    def mirrored(a, b, c, steps):
+        for _ in range(steps):
+            a[1:-1, 1:-1] = 0.25 * around(a)
+            a[0] = a[1, ::-1]
+
+    assert list(time_loop(plan_of(mirrored)).slants) == [0]
+
+
+def test_a_periodic_edge_makes_only_its_own_axis_a_ring():
     def periodic(a, b, c, steps):
         for _ in range(steps):
             a[1:-1, 1:-1] = 0.25 * around(a)
             a[:, 0] = a[:, -2]
 
-    assert list(time_loop(plan_of(periodic)).slants) == [0]
+    assert [slant.period is not None for slant in time_loop(plan_of(periodic)).slants.values()] == [False, True]
 
 
 @pytest.mark.parametrize(
@@ -192,7 +201,9 @@ def test_a_slant_is_legal_and_has_the_least_skew():
 
     for random in map(Random, range(300)):
         ends = [(random.randrange(5), random.randrange(5)) for _ in range(8)]
-        found = [Dependence(a, b, random.randint(int(a >= b), 2), (random.randint(-3, 4),), False) for a, b in ends]
+        found = [
+            Dependence(a, b, random.randint(int(a >= b), 2), (random.randint(-3, 4),), False, (None,)) for a, b in ends
+        ]
         leaning = slant(range(5), found, 0)
         shifts, skew = leaning.shifts, leaning.skew
         assert all(shifts[d.sink] + d.passes * skew >= shifts[d.source] + d.distance[0] for d in found)

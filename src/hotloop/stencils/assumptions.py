@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from hotloop.kernel.expr import ZERO, Expr, const, equal, substitute, terms, variables, walk
+from hotloop.kernel.expr import ZERO, Expr, const, equal, rewrite, substitute, terms, variables, walk
 from hotloop.kernel.python.evaluator import NeedsConstantError
+from hotloop.stencils.edges import spelt_out
 
 
 def evaluate(value: Expr, symbols: Mapping[Expr, Expr]) -> int:
     result = substitute(value, symbols)
+    result = result if result.op == "const" else rewrite(result, spelt_out)
     if result.op != "const":
         raise NeedsConstantError(
             "A condition, size or slice here depends on a value that is known only while the kernel runs. "
@@ -53,7 +55,7 @@ class Assumptions:
     def proves(self, condition: Expr) -> bool:
         """Whether it can be relied on. False is always safe, so only sizes are guarded, and only for True."""
         if condition.op != "const" and not all(
-            node in self.sizes for node in walk(condition) if not node.args and node.op != "const"
+            node in self.sizes for node in walk(condition) if node.op in ("var", "read")
         ):
             return False
         return bool(self.sample(condition)) and self.holds(condition)

@@ -121,6 +121,7 @@ def is_most(statement: Statement, assumptions: Assumptions) -> bool:
     ]
     return (
         bool(spans)
+        and statement.value.op != "fold"
         and is_dense(statement.write)
         and all(span.step for span in spans)
         and all(assumptions.is_known(side) and assumptions.sample(side) <= _LARGEST_MARGIN for side in margins)

@@ -13,6 +13,7 @@ from hotloop.kernel.expr import ZERO, Expr, factor_of, terms, variables
 from hotloop.stencils.boxes import (
     are_disjoint,
     axes_of,
+    folded_axes,
     is_indirect,
     is_irregular,
     is_scatter,
@@ -23,6 +24,7 @@ from hotloop.stencils.boxes import (
 from hotloop.stencils.program import COUNTERS, Buffer, Program, Rebind, Statement, Touch, accesses
 
 _FARTHEST = 64  # a longer distance is as bad for tiles as an unknown one
+_LONGEST_LIST = 4096  # points; every tile looks through them all, which beyond this costs more than tiles save
 
 Distances = tuple[int | None, ...]
 Position = tuple[Expr, ...]  # for each axis of the grid, slowest first, where a statement's counters put it
@@ -32,7 +34,7 @@ def is_sparse(position: Sequence[Expr]) -> bool:
     return any(accesses(index) or is_irregular(index) for index in position)
 
 
-def place(program: Program, statements: Sequence[Statement]) -> dict[Statement, Position] | None:
+def place(program: Program, statements: Sequence[Statement], changed: set[Buffer]) -> dict[Statement, Position] | None:
     """Puts each point of a statement at an element that it touches. Any placing is safe; a bad one finds no tiles."""
     assumptions = program.assumptions
     rank = max(len(statement.extents) for statement in statements)
@@ -48,6 +50,13 @@ def place(program: Program, statements: Sequence[Statement]) -> dict[Statement, 
                 if len(found) > len(grids.get(buffer, ())):
                     grids[buffer] = found
 
+    def is_fixed(position: Position) -> bool:
+        """Every tile looks through a whole list, so no other may be changing it."""
+        return not any(program.aliases.may_share(read.attr, other) for read in accesses(*position) for other in changed)
+
+    def is_short(length: Expr) -> bool:
+        return assumptions.is_known(length) and assumptions.holds(length <= _LONGEST_LIST)
+
     def size(statement: Statement) -> tuple[int, int]:
         return len(statement.extents), volume(statement.extents, assumptions)
 
@@ -59,7 +68,12 @@ def place(program: Program, statements: Sequence[Statement]) -> dict[Statement, 
         ]
         counters = set(range(len(statement.extents)))
         # A list of points, such as sources, lies where its index arrays say.
-        listed = [(known, at) for known, at in candidates if is_sparse(at) and len(counters) == 1 < rank == known]
+        is_list = len(counters) == 1 < rank and not folded_axes(statement)
+        listed = [
+            (known, at)
+            for known, at in candidates
+            if is_list and known == rank and is_sparse(at) and is_fixed(at) and is_short(statement.extents[0])
+        ]
         candidates = [(known, at) for known, at in candidates if counters <= {line_of(index).axis for index in at}]
         candidates = listed or [
             (known, at) for known, at in candidates if not is_scatter(statement) and not is_sparse(at)
@@ -90,7 +104,7 @@ def _straightened(index: Expr, touch: Touch, period: Expr | None) -> tuple[Expr,
     (inner, length), plain = edges[0].args, index - edges[0] + edges[0].args[0]
     start, step, axis = line_of(inner)
     if edges[0].attr == "wrap":
-        return plain if length is period else index, 0
+        return _straightened(plain, touch, period) if length is period else (index, 0)
     if axis is None or step != 1:
         return index, 0
     hangs = [-start - touch.low[axis], start + touch.extents[axis] + touch.high[axis] - length]

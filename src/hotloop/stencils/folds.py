@@ -11,6 +11,13 @@ from hotloop.kernel.expr import Expr, const
 from hotloop.kernel.types import Type
 from hotloop.kernel.ufuncs import UFUNCS
 
+BLOCK = 16  # terms in a partial sum
+
+
+def levels(operation: str, type: Type) -> int:
+    """Of partial sums within partial sums. Rounding then grows about as slowly as in NumPy's pairwise sum."""
+    return 4 if operation == "add" and type.kind == "f" else 0
+
 
 def fold(operation: str, target: Expr, term: Expr) -> Expr:
     """`operation` names a ufunc."""

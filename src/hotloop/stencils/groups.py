@@ -12,7 +12,7 @@ from typing import TypeAlias
 from hotloop.kernel.expr import ZERO, Expr, greatest, least, variables
 from hotloop.stencils.boxes import folded_axes, is_scatter, line_of, lines_of, volume
 from hotloop.stencils.dependences import Position, Slant, dependences, is_sparse, place, slant
-from hotloop.stencils.program import Block, Kind, Loop, Program, Rebind, Statement
+from hotloop.stencils.program import Block, Kind, Loop, Program, Rebind, Statement, written
 
 _LONGEST_RUN = 32  # statements outside a loop that are tried as one group
 _FIRST_TRY = 8  # a few edge statements may not lie on one grid until a larger one joins them
@@ -30,6 +30,7 @@ class Group:
     slants: dict[int, Slant]  # the axes that can be cut into tiles
     loop: Loop | None
     is_pointwise: bool  # whether, within one pass, tiles need no order at all
+    is_independent: bool = False  # whether that holds through all passes, as for recurrences side by side
 
     @property
     def rank(self) -> int:
@@ -148,7 +149,7 @@ def _time_tiles(program: Program, loop: Loop) -> Group | str:
 
 def _group(program: Program, body: Sequence[Statement | Rebind], loop: Loop | None) -> Group | None:
     stages = [node for node in body if isinstance(node, Statement) and node.buffer.kind is not Kind.SCALAR]
-    if not any(stage.extents for stage in stages) or (positions := place(program, stages)) is None:
+    if not any(stage.extents for stage in stages) or (positions := place(program, stages, written(body))) is None:
         return None
     counter, rank = None if loop is None else loop.counter, len(positions[stages[0]])
     found = list(dependences(program, body, positions, counter))
@@ -166,7 +167,9 @@ def _group(program: Program, body: Sequence[Statement | Rebind], loop: Loop | No
     slants = {axis: leaning for axis, leaning in leanings.items() if leaning}
     is_pointwise = all(dependence.is_pointwise for dependence in found if dependence.passes == 0)
     is_pointwise &= all(len(set(leaning.shifts.values())) == 1 for leaning in slants.values())
-    return Group(body, positions, slants, loop, is_pointwise)
+    is_still = not any(leaning.skew or leaning.period is not None for leaning in slants.values())
+    is_independent = is_pointwise and is_still and all(dependence.is_pointwise for dependence in found)
+    return Group(body, positions, slants, loop, is_pointwise, is_independent)
 
 
 def _period(program: Program, group: Group, axis: int) -> Expr | None:

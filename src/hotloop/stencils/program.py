@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import count
 from typing import TypeAlias
 
-from hotloop.kernel.expr import Expr, substitute, var, walk
+from hotloop.kernel.expr import Expr, rebuild, substitute, var, walk
 from hotloop.kernel.types import Type
 from hotloop.stencils.assumptions import Assumptions
 
@@ -67,6 +67,15 @@ def identifier(name: str, serial: int) -> str:
 
 def accesses(*roots: Expr) -> list[Expr]:
     return [node for node in walk(*roots) if node.op == "read"]
+
+
+def with_reads_of(buffer: Buffer, value: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    """Changes each access to a buffer, those in the index of another among them."""
+    done: dict[Expr, Expr] = {}
+    for node in walk(value):
+        rebuilt = rebuild(node, tuple(done[arg] for arg in node.args))
+        done[node] = change(rebuilt) if node.op == "read" and node.attr is buffer else rebuilt
+    return done[value]
 
 
 @dataclass(frozen=True)
@@ -149,10 +158,13 @@ class Statement:
 
     def redirected(self, old: Buffer, new: Buffer, *, target: bool = False) -> Statement:
         """Reading one buffer in place of another, and with `target` writing it too."""
-        result = self
-        while found := [touch.access for touch in result.reads if touch.buffer is old and old is not new]:
-            result = result.reading({access: new.at(access.args) for access in found})  # again, for those in an index
+        result = self.rereading(old, lambda access: new.at(access.args))
         return replace(result, target=new.at(result.target.args)) if target and self.buffer is old else result
+
+    def rereading(self, buffer: Buffer, change: Callable[[Expr], Expr]) -> Statement:
+        """With each read of a buffer changed."""
+        found = [touch.access for touch in self.reads if touch.buffer is buffer]
+        return self.reading({access: with_reads_of(buffer, access, change) for access in found}) if found else self
 
     def value_at(self, index: Sequence[Expr]) -> Expr:
         return substitute(

@@ -9,11 +9,11 @@ from random import Random
 
 import numpy as np
 
-from hotloop.kernel.expr import substitute, walk
+from hotloop.kernel.expr import walk
 from hotloop.kernel.python.host import Replay, Source
 from hotloop.stencils.groups import Group, Repeat
 from hotloop.stencils.plans import Plan
-from hotloop.stencils.program import Kind, Rebind, accesses
+from hotloop.stencils.program import Kind, Rebind, without_locals
 from hotloop.stencils.reader.results import Result, sources_of
 
 _OPERATIONS = {
@@ -22,6 +22,7 @@ _OPERATIONS = {
     **{"lt": np.less, "le": np.less_equal, "eq": np.equal, "ne": np.not_equal, "select": np.where},
     **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "not": np.invert},
     **{"shl": np.left_shift, "shr": np.right_shift, "cast": np.asarray},
+    "inside": lambda index, length: (index >= 0) & (index < length),
     "div": lambda a, b: a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b,
 }
 _MOST_TILES = 6
@@ -79,10 +80,12 @@ class _Run:
                 value = sum(map(np.multiply, operands, node.attr[0]), node.attr[1])
             elif node.op == "read":
                 value = self.arrays[node.attr][_checked(operands)]
+            elif node.op == "edge":
+                value = _turned(*operands, node.attr)
             elif node.op == "bitcast":
                 value = operands[0].view(node.type.dtype)
             else:
-                value = (getattr(np, node.attr) if node.op == "call" else _OPERATIONS[node.op])(*operands)
+                value = (getattr(np, node.attr) if node.op in ("call", "fold") else _OPERATIONS[node.op])(*operands)
             done[node] = np.asarray(value).astype(node.type.dtype)
         return done[root]
 
@@ -94,21 +97,24 @@ class _Run:
                 for done in range(self.number(step.loop.count)):
                     self.variables[step.loop.counter] = done
                     self.run(step.body)
+                    if step.loop.exit and self.arrays[step.loop.exit]:
+                        break
             elif isinstance(step, Rebind):
                 self.arrays |= dict(zip(step.targets, [self.arrays[source] for source in step.sources], strict=True))
-            else:
-                assert not step.extents
+            elif not step.extents or self.enter(None, step, {}, 0):
                 self.compute(step)
+                assert not (step.halts and self.arrays[step.buffer]), "the program has failed"
 
     def compute(self, statement):
-        value = statement.value
-        for local in reversed(statement.locals):
-            sites = [access for access in accesses(value) if access.attr is local.buffer]
-            inlined = [substitute(local.value, dict(zip(statement.counters, at.args, strict=True))) for at in sites]
-            value = substitute(value, dict(zip(sites, inlined, strict=True)))
+        value = without_locals(statement)
         array, index = self.arrays[statement.buffer], _checked([*map(self.evaluate, statement.target.args)])
-        value = self.evaluate(value)
-        array[index] = value if any(part.ndim for part in index) else value.reshape(())
+        if value.op == "fold":
+            points = [self.variables[counter] for counter in statement.counters]
+            term, *index = np.broadcast_arrays(self.evaluate(value.args[1]), *index, *points)[: 1 + len(index)]
+            getattr(np, value.attr).at(array[None], (np.zeros(term.shape, int), *index), term)
+        else:
+            value = self.evaluate(value)
+            array[index] = value if any(part.ndim for part in index) else value.reshape(-1)[-1]
 
     def run_group(self, group):
         passes = 1 if group.loop is None else self.number(group.loop.count)
@@ -117,11 +123,12 @@ class _Run:
             if np.prod([len(tiles) for tiles in cuts.values()]) * 2 <= _MOST_TILES:
                 first, stop = map(self.number, group.bounds(axis))
                 slant = group.slants[axis]
-                stop = max(first, stop + max(slant.shifts.values()) + max(passes - 1, 0) * slant.skew)
+                first, stop = (first, stop) if slant.period is None else (0, self.number(slant.period))
+                stop = max(first, stop + (max(slant.shifts.values()) + max(passes - 1, 0) * slant.skew) * slant.lean)
                 middle = self.random.randint(first, stop)
                 cuts[axis] = [(first, middle), (middle, stop)]
         tiles = list(product(*cuts.values()))
-        if group.is_pointwise and passes == 1:
+        if group.is_independent or (group.is_pointwise and passes == 1):
             tiles.reverse()
         start = dict(self.arrays)
         for tile in tiles:
@@ -143,10 +150,18 @@ class _Run:
         is_inside = np.ones(points.shape[1], bool)
         for axis, (first, stop) in tile.items():
             slant = group.slants[axis]
-            position = self.evaluate(group.positions[stage][axis]) + slant.shifts[stage] + age * slant.skew
+            position, lag = self.evaluate(group.positions[stage][axis]), slant.shifts[stage] + age * slant.skew
+            if slant.period is not None:
+                position = (position - lag) % self.number(slant.period)
+            position = position + lag * slant.lean
             is_inside &= (first <= position) & (position < stop)
         self.variables.update(zip(stage.counters, points[:, is_inside], strict=True))
         return is_inside.any()
+
+
+def _turned(index, length, mode):
+    length = int(length)
+    return np.pad(np.arange(length), length + 64, mode)[_checked([index + length + 64])]
 
 
 def _checked(index):

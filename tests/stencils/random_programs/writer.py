@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from .expressions import Expressions
 from .programs import SCALARS, Array, Edge, Program, Span
+from .reaches import Reaches
 
 STATEMENTS = {
     "update": 10,
@@ -29,6 +30,11 @@ STATEMENTS = {
     "helper_call": 1,
     "terms": 1,
     "deferred": 2,
+    "periodic_update": 3,
+    "padded": 2,
+    "looked_up": 1,
+    "listed_sources": 1,
+    "listed_probes": 1,
 }
 # These often keep a loop from being blocked in time, so only some programs have them.
 UNRULY_STATEMENTS = {
@@ -47,6 +53,10 @@ UNRULY_STATEMENTS = {
     "components": 2,
     "loop_counted_by_element": 1,
     "swap": 2,
+    "reduced_to_number": 2,
+    "reduced_along_axis": 2,
+    "gathered": 1,
+    "scattered": 1,
 }
 
 
@@ -54,7 +64,7 @@ def random_program(random, unruliness=0.4):
     return Writer(random, unruliness).program()
 
 
-class Writer(Expressions):
+class Writer(Expressions, Reaches):
     def __init__(self, random, unruliness):
         self.random = random
         self.rank = random.choice([1, 1, 2, 2, 2, 3, 3, 4])
@@ -95,11 +105,13 @@ class Writer(Expressions):
         self.emit("shape = a.shape")
         self.emit(self.sizes)
         self.emit("time = 0.0")
+        self.index_arrays()
+        preamble = len(self.lines)
         self.statements(self.pick(0, 0, 1, 2))
         for _ in range(self.pick(0, 1, 1, 1, 1, 1, 1, 2)):
             self.loop()
             self.statements(self.pick(0, 0, 0, 1))
-        self.statements(0 if len(self.lines) > 4 else 3)
+        self.statements(0 if len(self.lines) > preamble + 1 else 3)
         results = [self.pick(*self.arrays).name for _ in range(self.pick(0, 1, 2, 3))]
         self.emit(f"return [{', '.join(results + ['time'] * self.chance(0.3))}]")
         names = [*(array.name for array, _ in given), "source", "record", *SCALARS]

@@ -53,7 +53,9 @@ class CpuExplainer(Explainer):
         yield f"bytes per point and step: {traffic}"
 
     def facts(self, group: Group, stage: Statement) -> Iterator[str]:
-        sweep = self.driver.writers[group].sweeps[stage]
+        if (sweep := self.driver.writers[group].sweeps.get(stage)) is None:
+            yield "each point in the tile that it lies in"
+            return
         values = sweep.statement.values
         if stage.extents:
             yield f"about {counted(max(map(live_values, values)) * sweep.rows, 'register')}"

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from hotloop.kernel import ir, lanes
 from hotloop.kernel.expr import Expr, cast, const, least, substitute, var
-from hotloop.stencils.folds import combined, identity
+from hotloop.stencils.folds import BLOCK, combined, identity, levels
 
 _CHAINS = 2  # vectors that are added to in turn, to hide the latency
-_BLOCKS = (16, 32)  # terms in a partial sum, and partial sums in the next. Rounding then grows as in a pairwise sum
 
 
 def fold_row(
@@ -18,24 +17,22 @@ def fold_row(
     operation = {"logical_or": "maximum", "logical_and": "minimum"}.get(operation, operation)
     start, term = identity(operation, type), cast(term, type)
     width = vector_bytes // max(lanes.widest_lane((term,), counter), type.size)
+    deepest = levels(operation, type)
     step, end, rest = width * _CHAINS, var("whole_end"), var("rest", type)
 
     def totals(level: int) -> list[Expr]:
         return [var(f"total{level}_{chain}", type) for chain in range(_CHAINS)]
 
     def in_lanes(targets: list[Expr], values: list[Expr]) -> ir.Assign:
-        wide = [total for level in range(len(_BLOCKS) + 1) for total in totals(level)]
+        wide = [total for level in range(deepest + 1) for total in totals(level)]
         return lanes.vectorize(ir.Assign(tuple(targets), tuple(values)), counter, width, wide)
 
     def summed(level: int, begin: Expr, until: Expr, span: int) -> list[ir.Statement]:
-        own, at = totals(level), counter if level == len(_BLOCKS) else var(f"block{level}")
+        own, at = totals(level), counter if level == deepest else var(f"block{level}")
         if at is counter:
             inner, parts = [], [substitute(term, {counter: counter + chain * width}) for chain in range(_CHAINS)]
         else:
-            inner, parts = (
-                summed(level + 1, at, least(at + span, until), span // _BLOCKS[-1 - level]),
-                totals(level + 1),
-            )
+            inner, parts = summed(level + 1, at, least(at + span, until), span // BLOCK), totals(level + 1)
         added = in_lanes(own, [combined(operation, total, part) for total, part in zip(own, parts, strict=True)])
         zeros = in_lanes(own, [start] * _CHAINS)
         return [*map(ir.Declare, zeros.targets, zeros.values), ir.For(at, begin, until, [*inner, added], const(span))]
@@ -45,14 +42,14 @@ def fold_row(
     ]
     while len(each) > 1:
         each = [combined(operation, a, b) for a, b in zip(each[::2], each[1::2], strict=True)]
-    body = [
+    body: list[ir.Statement] = [
         ir.Declare(end, stop - (stop - first) % step),
         ir.Declare(rest, start),
         ir.For(counter, end, stop, [ir.assign(rest, combined(operation, rest, term))]),
         ir.If(
             first < end,
             [
-                *summed(0, first, end, step * _BLOCKS[0] * _BLOCKS[1]),
+                *summed(0, first, end, step * BLOCK**deepest),
                 ir.assign(rest, combined(operation, each[0], rest)),
             ],
         ),

@@ -119,10 +119,10 @@ class GroupWriter:
         workers = let("workers", select(passes <= self._setting("solo"), 1, tiling("workers")))
         columns = let("columns", tiling("columns"))
         sizes = [let(f"size{place}", tiling(f"size{place}")) for place in range(len(axes))]
-        is_free = let("is_free", equal(passes, 1) if group.is_pointwise else FALSE)
+        is_free = let("is_free", TRUE if group.is_independent else equal(passes, 1) if group.is_pointwise else FALSE)
         side_by_side = let("side_by_side", ceil_div(workers, columns))
         wanted = ceil_div(ceil_div(passes, self._setting("depth")), side_by_side) * side_by_side
-        depth = ONE if group.loop is None else let("depth", ceil_div(passes, wanted))
+        depth = passes if group.loop is None or group.is_independent else let("depth", ceil_div(passes, wanted))
         firsts, spans = [], []
         for place, axis in enumerate(axes):
             first, stop = group.bounds(axis)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from hotloop.kernel import ir
-from hotloop.kernel.expr import TRUE, ZERO, Expr, cast, ceil_div, const, load, product, var
+from hotloop.kernel.expr import TRUE, ZERO, Expr, cast, ceil_div, const, least, load, product, var
 from hotloop.kernel.types import INDEX
+from hotloop.stencils import folds
 from hotloop.stencils.boxes import axes_of
 from hotloop.stencils.folds import combined, identity
 from hotloop.stencils.gpu.kernels import BLOCK, THREAD, Kernels
@@ -30,7 +31,6 @@ def fold_sweep(kernels: Kernels, statement: Statement, value: Expr) -> list[ir.S
         body.append(
             ir.Declare(COUNTERS[each], number // product(extents[later] for later in kept[at + 1 :]) % extents[each])
         )
-    add = ir.assign(total, combined(operation, total, term))
     if is_row:
         parts = var("parts", stored_type(type).pointer)
 
@@ -41,7 +41,10 @@ def fold_sweep(kernels: Kernels, statement: Statement, value: Expr) -> list[ir.S
             return ir.assign(load(parts, thread), cast(value, parts.type.element))
 
         body = [ir.Array(parts, _THREADS, is_shared=True), *body, ir.Declare(total, identity(operation, type))]
-        body += [ir.For(counter, thread, extents[axis], [add], const(_THREADS)), keep(total)]
+        body += [
+            _strided(operation, total, term, counter, thread, extents[axis], folds.levels(operation, type)),
+            keep(total),
+        ]
         for half in (1 << power for power in reversed(range(_THREADS.bit_length() - 1))):
             body += [
                 ir.Intrinsic("barrier"),
@@ -51,9 +54,23 @@ def fold_sweep(kernels: Kernels, statement: Statement, value: Expr) -> list[ir.S
             ir.If(thread < 1, [ir.assign(place, cast(combined(operation, cast(place, type), part(ZERO)), place.type))])
         )
     else:
-        column = [ir.Declare(total, cast(place, type)), ir.For(counter, ZERO, extents[axis], [add])]
+        add = ir.assign(total, combined(operation, total, term))
+        column: list[ir.Statement] = [ir.Declare(total, cast(place, type)), ir.For(counter, ZERO, extents[axis], [add])]
         body.append(ir.If(number < outputs, [*column, ir.assign(place, cast(total, place.type))]))
     launch = kernels.launch(
         f"fold_{statement.buffer!r}_", body, outputs if is_row else ceil_div(outputs, _THREADS), _THREADS
     )
     return [ir.If(TRUE, [*map(ir.Declare, extents, statement.extents), launch])]
+
+
+def _strided(operation: str, total: Expr, term: Expr, counter: Expr, first: Expr, stop: Expr, levels: int) -> ir.For:
+    """Combines one thread's share of a row into `total`, through some levels of partial sums."""
+    if not levels:
+        return ir.For(counter, first, stop, [ir.assign(total, combined(operation, total, term))], const(_THREADS))
+    at, partial, span = var(f"from{levels}"), var(f"partial{levels}", total.type), _THREADS * folds.BLOCK**levels
+    body: list[ir.Statement] = [
+        ir.Declare(partial, identity(operation, total.type)),
+        _strided(operation, partial, term, counter, at, least(at + span, stop), levels - 1),
+        ir.assign(total, combined(operation, total, partial)),
+    ]
+    return ir.For(at, first, stop, body, const(span))

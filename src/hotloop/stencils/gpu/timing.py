@@ -12,7 +12,7 @@ from hotloop.stencils.boxes import axes_of, lines_of, volume
 from hotloop.stencils.gpu import sweeps
 from hotloop.stencils.gpu.resources import Turn, port_bytes, work_of
 from hotloop.stencils.gpu.schedule import Part, Tile
-from hotloop.stencils.program import Statement
+from hotloop.stencils.program import Statement, without_locals
 from hotloop.targets.gpu.architecture import Architecture
 
 LAUNCH = 8e-6  # seconds, from Python
@@ -56,7 +56,7 @@ def _unit_limits(arch: Architecture, threads: float, doubles: int, instructions:
 
 
 def of_sweep(statement: Statement, arch: Architecture, assumptions: Assumptions) -> Estimate:
-    work, points = work_of(sweeps.without_locals(statement)), max(volume(statement.extents, assumptions), 0)
+    work, points = work_of(without_locals(statement)), max(volume(statement.extents, assumptions), 0)
     size = work.doubles + work.others + len(work.reads)
     rows = 1 if points < 4 * arch.units * arch.threads else 4 if size < 100 else 2 if size < 400 else 1
     rank, written = len(statement.extents), statement.buffer.type.size

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 from hotloop.stencils.passes.axes import loops_to_axes
+from hotloop.stencils.passes.checks import hoist_checks
 from hotloop.stencils.passes.families import split_families
 from hotloop.stencils.passes.layouts import choose_layouts
 from hotloop.stencils.passes.listing import Listing
 from hotloop.stencils.passes.shadows import remove_self_overlap, reuse_copies, swap_copies
 from hotloop.stencils.passes.storage import drop_overwritten, drop_unread, share_storage
 from hotloop.stencils.passes.stretches import find_stretches
-from hotloop.stencils.passes.symbols import drop_idle_edges, drop_unit_axes, pin_distances, resolve_symbols
+from hotloop.stencils.passes.symbols import (
+    drop_idle_edges,
+    drop_unit_axes,
+    pin_distances,
+    resolve_symbols,
+    spell_out_fixed_edges,
+)
 from hotloop.stencils.passes.temporaries import fuse_temporaries, inline_single_uses, separate_versions
 from hotloop.stencils.program import Program
 
@@ -31,11 +38,13 @@ PASSES = (
     drop_unread,
     share_storage,
     drop_unit_axes,
+    spell_out_fixed_edges,
 )
 
 
 def optimize(program: Program) -> None:
     loops_to_axes(program)
+    hoist_checks(program)
     listing = Listing(program)
     for rewrite in PASSES:
         rewrite(listing)

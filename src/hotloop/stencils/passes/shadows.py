@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from hotloop.stencils.boxes import covers, is_indirect, is_most, outside
+from hotloop.kernel.expr import cast
+from hotloop.kernel.types import I64, INDEX
+from hotloop.stencils.boxes import covers, is_indirect, is_most, is_scatter, outside
 from hotloop.stencils.folds import fold
 from hotloop.stencils.passes.listing import Entry, Listing
 from hotloop.stencils.passes.temporaries import temporaries, temporary_for
-from hotloop.stencils.program import Buffer, Kind, Loop, Rebind, Statement, Touch
+from hotloop.stencils.program import Buffer, Kind, Loop, Rebind, Statement, Touch, accesses
 
 
 def remove_self_overlap(listing: Listing) -> None:
@@ -16,6 +18,8 @@ def remove_self_overlap(listing: Listing) -> None:
     program = listing.program
     for position, statement in listing.statements():
         buffer = statement.buffer
+        if is_scatter(statement):
+            statement = listing[position] = _with_indices_kept(listing, position)
         is_fold = statement.value.op == "fold"
         terms = replace(statement, value=statement.value.args[1]) if is_fold else statement
         if not statement.extents or not any(_is_hazard(listing, statement.write, read) for read in terms.reads):
@@ -29,6 +33,17 @@ def remove_self_overlap(listing: Listing) -> None:
             listing.entries[position].insert([replace(terms, target=new.whole)])
             value = fold(statement.value.attr, statement.target, new.whole) if is_fold else new.whole
             listing[position] = replace(statement, value=value, locals=())
+
+
+def _with_indices_kept(listing: Listing, position: int) -> Statement:
+    """Works out beforehand any index that the statement's own stores would change, as in `a[a] = 0`."""
+    statement, kept = listing[position], {}
+    for index in statement.target.args:
+        if any(listing.aliases.may_share(read.attr, statement.buffer) for read in accesses(index)):
+            array = listing.program.buffer("index", Kind.ALLOCATED, I64, statement.extents)
+            listing.entries[position].insert([replace(statement, target=array.whole, value=cast(index, I64))])
+            kept[index] = cast(array.whole, INDEX)
+    return statement.reading(kept)
 
 
 def _is_hazard(listing: Listing, write: Touch, read: Touch) -> bool:

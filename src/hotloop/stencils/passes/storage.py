@@ -5,7 +5,7 @@ from __future__ import annotations
 from hotloop.stencils.boxes import covers, is_most, is_whole, outside
 from hotloop.stencils.passes.listing import Listing
 from hotloop.stencils.passes.temporaries import temporaries
-from hotloop.stencils.program import Buffer, Kind
+from hotloop.stencils.program import Buffer, Kind, Statement
 
 
 def drop_unread(listing: Listing) -> None:
@@ -28,14 +28,17 @@ def drop_overwritten(listing: Listing) -> None:
             if is_update and not any(
                 listing.changes(read, position + 1, later) for read in (*statement.reads, statement.write)
             ):
-                own = [read.access for read in other.reads if read.buffer is buffer]
-                other = listing[later] = other.reading({access: statement.value_at(access.args) for access in own})
+                other = listing[later] = _seeing_through(other, statement)
             if any(listing.may_meet(statement.write, read) for read in other.reads):
                 break
             if other.buffer is buffer and (is_update or covers(other.write, statement.write, listing.assumptions)):
                 listing.entries[position].insert(outside(statement, other.write) if is_update else [])
                 listing[position] = None
                 break
+
+
+def _seeing_through(reader: Statement, filler: Statement) -> Statement:
+    return reader.rereading(filler.buffer, lambda access: filler.value_at(access.args))
 
 
 def share_storage(listing: Listing) -> None:

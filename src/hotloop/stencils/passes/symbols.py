@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
-from hotloop.kernel.expr import ONE, ZERO, Expr, all_of, variables
+from hotloop.kernel.expr import ONE, ZERO, Expr, all_of, rewrite, variables
 from hotloop.stencils.boxes import folded_axes, is_scatter, line_of, lines_of
-from hotloop.stencils.edges import as_if_inside, edges_in
+from hotloop.stencils.edges import as_if_inside, edges_in, spelt_out
 from hotloop.stencils.folds import combined
 from hotloop.stencils.passes.listing import Listing
 from hotloop.stencils.program import COUNTERS, used
@@ -50,6 +50,17 @@ def drop_idle_edges(listing: Listing) -> None:
             if listing.assumptions.proves(all_of((end >= 0) & (end < node.args[1]) for end in ends)):
                 idle[node] = as_if_inside(node)
         listing[position] = statement.reading(idle) if idle else statement
+
+
+def spell_out_fixed_edges(listing: Listing) -> None:
+    """An edge that is the same at every point is a plain index, which can place a statement."""
+
+    def rule(node: Expr) -> Expr | None:
+        return spelt_out(node) if node.op in ("edge", "inside") and set(COUNTERS).isdisjoint(variables(node)) else None
+
+    for position, statement in listing.statements():
+        if found := edges_in(*statement.values):
+            listing[position] = statement.reading({node: rewrite(node, rule) for node in found})
 
 
 def drop_unit_axes(listing: Listing) -> None:

@@ -9,7 +9,7 @@ from hotloop.kernel.expr import ZERO, Expr, substitute, variables
 from hotloop.stencils.boxes import axes_of, covers, is_dense, is_indirect, is_most, is_whole, lines_of, volume
 from hotloop.stencils.costs import operations
 from hotloop.stencils.passes.listing import Listing
-from hotloop.stencils.program import COUNTERS, Buffer, Kind, Local, Program, Statement, accesses
+from hotloop.stencils.program import COUNTERS, Buffer, Kind, Local, Program, Statement, accesses, with_reads_of
 
 _CHEAP = 4  # operations that cost no more than loading their result
 _WORTH_SCRATCH = 12  # repeated operations at each point, past which a tile's scratch is faster
@@ -47,7 +47,7 @@ def separate_versions(listing: Listing) -> None:
         overwritten = set()
         for position in positions:
             write = listing[position].write
-            if not is_dense(write) or listing[position].halts:
+            if not is_dense(write) or listing[position].halts or listing[position].value.op == "fold":
                 continue
             uses[position] = []
             for later, statement in listing.following(position, buffer):
@@ -79,8 +79,7 @@ def _separate(listing: Listing, position: int, uses: list[int]) -> None:
 
     listing[position] = replace(statement, target=temporary.whole)
     for use in uses:
-        old = [touch.access for touch in listing[use].reads if touch.buffer is statement.buffer]
-        listing[use] = listing[use].reading({access: moved(access) for access in old})
+        listing[use] = listing[use].rereading(statement.buffer, moved)
 
 
 def inline_single_uses(listing: Listing) -> None:
@@ -180,7 +179,13 @@ def _is_free_to_keep(listing: Listing, position: int, buffer: Buffer, change: in
 def _absorb(program: Program, statement: Statement, definitions: list[Statement]) -> Statement:
     """Brings temporaries into a statement, the last defined first: each inlined, or as a local if that is cheaper."""
     parts = [Local(statement.buffer, statement.value, statement.write.low, statement.write.high)]
+    target = statement.target
     for definition in definitions:
+
+        def inlined(value: Expr, definition: Statement = definition) -> Expr:
+            return with_reads_of(definition.buffer, value, lambda access: definition.value_at(access.args))
+
+        target = statement.buffer.at(map(inlined, target.args))
         sites = [
             (part, access) for part in parts for access in accesses(part.value) if access.attr is definition.buffer
         ]
@@ -201,9 +206,9 @@ def _absorb(program: Program, statement: Statement, definitions: list[Statement]
                 access: scratch.at(COUNTERS[a] + shift[a] for a in axes) for access, shift in shifts.items()
             }
         else:
-            replacements = {access: definition.value_at(access.args) for _, access in sites}
+            replacements = {access: inlined(access) for _, access in sites}
         parts = [replace(part, value=substitute(part.value, replacements)) for part in parts] + added
-    return replace(statement, value=parts[0].value, locals=tuple(reversed(parts[1:])))
+    return replace(statement, target=target, value=parts[0].value, locals=tuple(reversed(parts[1:])))
 
 
 def _as_shifts(sites: list[Expr], rank: int) -> dict[Expr, list[int]] | None:

@@ -151,7 +151,7 @@ def _isclose(operations: Operations, a: Any, b: Any, rtol: Any = 1e-05, atol: An
 
 
 def _count_nonzero(operations: Operations, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return reduced(np.add, operations, _as_array(operations, a) != 0, axis, None, None, keepdims)
+    return reduced(np.add, operations, _as_array(operations, a).astype(np.bool_), axis, None, None, keepdims)
 
 
 _FOLDED = (np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin, np.logical_and, np.logical_or)

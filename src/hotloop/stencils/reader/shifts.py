@@ -10,6 +10,7 @@ import numpy as np
 
 from hotloop.errors import InputError, UnsupportedError
 from hotloop.kernel.expr import Expr, const, select, substitute
+from hotloop.stencils.assumptions import Assumptions
 from hotloop.stencils.edges import MODES, edge, inside
 from hotloop.stencils.reader.arithmetic import convert, new_array, numpy_order, value_of
 from hotloop.stencils.reader.values import Operations, View, index_of
@@ -52,6 +53,17 @@ def _pairs(given: Any, rank: int) -> list[tuple[Any, Any]]:
     return [(row[0], row[-1]) for row in rows * (rank // len(rows))]
 
 
+def _turned(assumptions: Assumptions, index: Expr, length: Expr, mode: str, width: int) -> Expr:
+    """A margin that is wider than its axis repeats."""
+    if mode == "edge" or assumptions.holds(length >= width + (mode == "reflect")):
+        return edge(index, length, mode)
+    if assumptions.holds(length < 2):
+        return const(0)
+    if mode == "wrap":
+        return index % length
+    return edge(index % (2 * length - 2 * (mode == "reflect")), length, mode)
+
+
 def _pad(
     operations: Operations, array: View, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0
 ) -> View:
@@ -67,15 +79,15 @@ def _pad(
             raise InputError("np.pad's widths cannot be negative.")
         if not before and not after:
             continue
-        if not assumptions.holds(
-            length >= (1 if mode in ("constant", "edge") else max(before, after) + (mode == "reflect"))
-        ):
-            raise UnsupportedError("np.pad can be compiled only for widths below the length of the axis.")
-        index, extents[axis] = counter - before, length + before + after
-        value = substitute(value, {counter: edge(index, length, "edge" if mode == "constant" else mode)})
+        index, extents[axis], is_filled = counter - before, length + before + after, assumptions.holds(length > 0)
         if mode == "constant":
             first, last = (value_of(operations, convert(operations, fill, array.dtype.type), type) for fill in fills)
-            value = select(inside(index, length), value, select(index < 0, first, last))
+            within, beyond = substitute(value, {counter: edge(index, length, "edge")}), select(index < 0, first, last)
+            value = select(inside(index, length), within, beyond) if is_filled else beyond
+        elif is_filled:
+            value = substitute(value, {counter: _turned(assumptions, index, length, mode, max(before, after))})
+        else:
+            raise InputError(f"np.pad cannot extend an empty axis in the mode {mode}.")
     is_fortran = numpy_order([array], array.ndim) == tuple(reversed(range(array.ndim)))
     return new_array(operations, value, extents, range(array.ndim)[:: -1 if is_fortran else 1])
 

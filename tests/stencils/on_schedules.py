@@ -1,0 +1,20 @@
+"""Compares a function with NumPy on many schedules."""
+
+from numpy_oracle import check
+from random_programs.schedules import OnCpu
+
+from hotloop.stencils.plans import Plan
+
+
+def check_on_schedules(function, *arguments, tilings=6, ulps=0):
+    """On small, odd tiles and up to four threads. Gives the results."""
+    stencil, results = OnCpu(function, seed=1).stencil, []
+    for _ in range(tilings):
+        stencil._executables.clear()
+        results.append(check(stencil, *arguments, ulps=ulps))
+    return results
+
+
+def axes_blocked_in_time(function, *arguments):
+    """How many axes the time tiles of its one loop can cut, or 0 if it has none."""
+    return max((len(group.slants) for group in Plan(function, arguments, []).groups if group.loop), default=0)

@@ -1,0 +1,82 @@
+"""Reductions, of whole arrays and along axes."""
+
+import numpy as np
+import pytest
+from devices import on
+from numpy_oracle import assert_same, check, field
+from on_schedules import check_on_schedules
+
+import hotloop
+
+
+def extremes(u):
+    return u.max(), np.min(u, axis=0), u.max(axis=-1, keepdims=True), np.nanmax(u), np.nanmin(u, axis=1)
+
+
+def counts(n):
+    return n.sum(), n.sum(0), np.prod(n | 1, 1), n.min(), (n > 250).any(1), np.all(n), np.count_nonzero(n > 9, axis=0)
+
+
+def sums(u):
+    return u.sum(), u.sum(0), u.mean(1), u.std(), np.linalg.norm(u), np.dot(u[0], u[1])
+
+
+def with_nans():
+    u = field(37, 53) - 0.5
+    u[3, 5] = u[20, 52] = np.nan
+    return u
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_extremes_keep_or_skip_nans(order):
+    check_on_schedules(extremes, np.asarray(with_nans(), order=order))
+
+
+def test_integers_and_booleans():
+    check_on_schedules(counts, field(31, 150, dtype=np.uint8))
+
+
+def test_short_axes_and_several_at_once():
+    def along(n):
+        return n.sum(0), n.max((0, 2)), n[:, :1].sum(1), n[:1, :1, 0].min(1), n[::-1, 2, ::2].sum()
+
+    check_on_schedules(along, field(3, 30, 41, dtype=np.int32))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_sums_are_the_same_on_every_schedule(dtype):
+    first, *others = check_on_schedules(sums, field(45, 700, dtype=dtype), ulps=16)
+    for other in others:
+        assert_same(other, first)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_long_sum_is_as_accurate_as_numpys(dtype):
+    check(lambda u: u.sum(), np.full(2_000_003, 0.1, dtype), ulps=8)
+
+
+def test_empty_arrays():
+    check(lambda u: (u.sum(), u.prod(0), u.max(1), (u > 0).all(), (u > 0).any(0)), np.ones((0, 5)))
+    with pytest.raises(ValueError, match="empty"):
+        hotloop.stencil(lambda u: u.max())(np.ones(0))
+
+
+def relax(u, history, steps):
+    for step in range(steps):
+        new = 0.5 * (u[2:] + u[:-2])
+        history[step] = np.abs(new - u[1:-1]).max()
+        u[1:-1] = new
+        u -= 0.1 * u.min(axis=1, keepdims=True)
+
+
+def test_inside_a_loop():
+    check_on_schedules(relax, field(33, 41), np.zeros(6), 6)
+
+
+@on("opencl", "cuda")
+def test_on_a_gpu(gpu):
+    def mixed(u, n):
+        return u.max(), np.nanmin(u, 0), n.sum(), (n > 253).any(1), n[:0].sum(0), n[:0].sum(1)
+
+    check(gpu.stencil(mixed), with_nans(), field(31, 300, dtype=np.uint8))
+    check(gpu.stencil(lambda u: u.mean()), np.full(2_000_003, 0.1), ulps=8)
