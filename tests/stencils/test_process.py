@@ -148,6 +148,28 @@ def test_an_interruption_leaves_a_whole_step(run, shape):
     """)
 
 
+@pytest.mark.parametrize("body", ["u[1:-1] = np.maximum(u[2:], u[:-2]) + 1", "u[0] += 1", "if u[1] < 0: u += 1"])
+def test_an_interruption_stops_a_while_loop(run, body):
+    run(f"""
+        import os, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        @hotloop.stencil
+        def spin(u):
+            while u[0] >= 0:
+                {body}
+
+        spin(np.full(50, -1.0))
+        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            spin(np.zeros(50))
+        except KeyboardInterrupt:
+            pass
+        else:
+            raise AssertionError
+    """)
+
+
 def undecorated(u):
     return u + 1
 

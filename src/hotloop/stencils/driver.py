@@ -9,12 +9,13 @@ from itertools import groupby
 from hotloop.kernel import ir
 from hotloop.kernel.expr import FALSE, ZERO, Expr, equal, unequal, var
 from hotloop.kernel.types import BOOL
-from hotloop.stencils.groups import Group, Repeat, Step, groups_of, is_idle_copy
+from hotloop.stencils.groups import Group, Repeat, Step, is_idle_copy
 from hotloop.stencils.memory import Memory
 from hotloop.stencils.plans import Plan
 from hotloop.stencils.program import Buffer, Kind, Rebind, Statement
 
 STOPPED = var("stopped", BOOL)
+_SKIPPED = var("skipped", BOOL)  # whether the last step was left out, so that no swap may follow it
 
 
 def check_for_interrupt() -> list[ir.Statement]:
@@ -46,22 +47,26 @@ class Driver(ABC):
         """For a scalar, or an array without axes."""
 
     def body(self) -> list[ir.Statement]:
-        return [*self.memory.declarations(), ir.Declare(STOPPED, FALSE), *self.block(self.plan.steps)]
+        flags = [ir.Declare(flag, FALSE) for flag in (STOPPED, _SKIPPED)]
+        return [*self.memory.declarations(), *flags, *self.block(self.plan.steps)]
 
     def block(self, steps: Sequence[Step]) -> list[ir.Statement]:
         block: list[ir.Statement] = []
         for _, run in groupby(steps, type):
-            points = []
+            points: list[Statement] = []
             for step in run:
+                if not isinstance(step, Rebind) and not points:
+                    block.append(ir.assign(_SKIPPED, STOPPED))
                 if isinstance(step, Group):
                     block.append(ir.If(self._is_needed(step), self.group(step)))
                 elif isinstance(step, Repeat):
                     block += self.repeat(step)
                 elif isinstance(step, Rebind):
-                    block.append(self.memory.rebind(step))
+                    rebind, is_swap = self.memory.rebind(step), set(step.targets) == set(step.sources)
+                    block.append(ir.If(~_SKIPPED, [rebind]) if is_swap else rebind)
                 elif step.halts:
                     stop = ir.assign(STOPPED, self.is_set(step.buffer))
-                    block.append(ir.If(~STOPPED, [*self.points([*points, step]), stop]))
+                    block.append(ir.If(~STOPPED, [*self.points([*points, step]), stop, ir.assign(_SKIPPED, STOPPED)]))
                     points = []
                 else:
                     points.append(step)
@@ -74,8 +79,10 @@ class Driver(ABC):
         body = self.block(repeat.body)
         if repeat.loop.exit:
             body.append(ir.If(self.is_set(repeat.loop.exit), [ir.Break()]))
-        if not groups_of(repeat.body):
-            is_innermost = not any(isinstance(step, Repeat) or getattr(step, "extents", ()) for step in repeat.body)
+        if not any(isinstance(step, Group) and step.loop is None for step in repeat.body):  # one that always checks
+            is_innermost = not any(
+                isinstance(step, Repeat | Group) or getattr(step, "extents", ()) for step in repeat.body
+            )
             body.append(ir.If(equal(counter % (1024 if is_innermost else 8), 7), check_for_interrupt()))
         count = repeat.loop.count if count is None else count
         return [ir.For(counter, ZERO, count, [ir.If(STOPPED, [ir.Break()]), *body])]

@@ -7,10 +7,17 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from hotloop.kernel.python import liveness
 from hotloop.kernel.python.source import FunctionNode
+
+
+class Unsure(NamedTuple):
+    """What a name holds if only the running kernel can tell whether it has been assigned."""
+
+    value: Any
+    is_bound: Any  # a domain's flag, whose `require` makes the kernel check it
 
 
 @dataclass(eq=False)
@@ -24,11 +31,17 @@ class Frame:
     variables: dict[str, Any] = field(default_factory=dict)
 
     def lookup(self, name: str) -> Any:
-        if name in self.variables:
-            return self.variables[name]
-        if name in self.own:
-            raise UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")
-        return self.outer(name)
+        if name not in self.variables:
+            if name in self.own:
+                raise _unbound(name)
+            return self.outer(name)
+        if not isinstance(found := self.variables[name], Unsure):
+            return found
+        if found.is_bound is False:
+            raise _unbound(name)
+        if found.is_bound is not True:
+            found.is_bound.require(_unbound(name))
+        return found.value
 
     @property
     def body(self) -> list[ast.stmt]:
@@ -68,6 +81,10 @@ class Closure:
             return self.default(parameter.name)
         except LookupError:
             raise TypeError(f"missing a required argument: '{parameter.name}'") from None
+
+
+def _unbound(name: str) -> UnboundLocalError:
+    return UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")
 
 
 def defaults_of(arguments: ast.arguments) -> dict[str, ast.expr]:

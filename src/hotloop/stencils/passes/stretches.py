@@ -41,7 +41,7 @@ def _block(program: Program, block: Block) -> list[Node]:
 
 def _counted_ahead(program: Program, loop: Loop) -> list[Node]:
     """If its end depends on scalars alone, as in `while t < end`, copies of them count its passes first."""
-    if loop.exit is None:
+    if loop.exit is None or any(statement.halts for statement in statements(loop.body)):
         return [loop]
     changed, needed = written(loop.body), {loop.exit}
     plain = [node for node in loop.body if isinstance(node, Statement) and node.buffer.kind is Kind.SCALAR]

@@ -6,14 +6,15 @@ import ast
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from hotloop.errors import UnsupportedError
 from hotloop.kernel.expr import FALSE, Expr, cast, const, select
 from hotloop.kernel.python import liveness
 from hotloop.kernel.python.evaluator import Jump, NeedsConstantError
 from hotloop.kernel.python.frames import Frame
 from hotloop.kernel.types import BOOL, INDEX
-from hotloop.stencils.program import ENDLESS, accesses
+from hotloop.stencils.program import ENDLESS, Loop, accesses, statements
 from hotloop.stencils.reader.arithmetic import value_of
-from hotloop.stencils.reader.loops import BodyReader
+from hotloop.stencils.reader.bodies import BodyReader
 from hotloop.stencils.reader.values import Scalar
 
 if TYPE_CHECKING:
@@ -31,12 +32,20 @@ def is_run_time(value: Any) -> bool:
 class _Branch(BodyReader):
     def __init__(self, reader: Reader, node: ast.If, block: Sequence[ast.stmt], taken: Expr, frame: Frame) -> None:
         later = liveness.live_before(node.orelse, set()) if block is node.body else set()
-        live = frame.live_at_loops[node] | later
-        super().__init__(reader, frame, set().union(*map(liveness.assigned, block)), live, cast(taken, INDEX))
+        live = frame.live_at_loops[node]
+        self.kept = later - live  # for the other branch alone, so what this one does with them is of no account
+        assigned = set().union(*map(liveness.assigned, block)) - self.kept
+        super().__init__(reader, frame, assigned, live | later, cast(taken, INDEX))
         self.block, self.needed = block, liveness.live_before(block, set())
+        if block is node.body:
+            self.overwritten = self.assigned - liveness.live_before([node], frame.live_at_loops[node])
 
     def one_pass(self, counter: Expr) -> Expr:
+        kept = {name: value for name, value in self.frame.variables.items() if name in self.kept}
         self.reader.run(self.block, self.frame)
+        for name in self.kept:
+            self.frame.variables.pop(name, None)
+        self.frame.variables.update(kept)
         return FALSE
 
 
@@ -61,29 +70,37 @@ def read_branch(reader: Reader, node: ast.If, condition: Scalar, frame: Frame) -
 
 class _While(BodyReader):
     def __init__(self, reader: Reader, node: ast.While, first: Any, frame: Frame) -> None:
-        count = select(value_of(reader, first, BOOL), ENDLESS, 0) if isinstance(first, Scalar) else const(ENDLESS)
+        count = select(value_of(reader, first, BOOL), ENDLESS, 0) if is_run_time(first) else const(ENDLESS)
         super().__init__(reader, frame, liveness.assigned(node), frame.live_at_loops[node], count)
         self.node, self.needed = node, liveness.live_before(node.body, set())
+        if self.runs():
+            self.overwritten = self.assigned - liveness.live_before(node.body, self.live)
 
     def one_pass(self, counter: Expr) -> Expr:
         broke = self.run_to_exit(self.node.body)
-        test = self.reader.evaluate(self.node.test, self.frame)
+        self.reader.place = (self.frame.filename, self.node.lineno)
+        with self.recorder.only_if(~broke):
+            test = self.reader.evaluate(self.node.test, self.frame)
         return broke | ~(value_of(self.reader, test, BOOL) if isinstance(test, Scalar) else const(bool(test), BOOL))
 
 
 def read_while(reader: Reader, node: ast.While, frame: Frame) -> bool:
     """Says whether it could be recorded. If not, it may yet be unrolled."""
+    restore = _While(reader, node, False, frame).checkpoint()
     first = reader.evaluate(node.test, frame)
-    if not isinstance(first, Scalar) and not first:
-        return False
-    loop = _While(reader, node, first, frame)
-    restore = loop.checkpoint()
-    try:
-        loop.read_primed()
-    except NeedsConstantError:
-        restore()
-        if is_run_time(first) or loop.depends_on_arrays:
-            raise
-        return False
+    if is_run_time(first) or first:
+        loop = _While(reader, node, first, frame)
+        try:
+            loop.read_primed()
+        except NeedsConstantError:
+            restore()
+            if is_run_time(first) or loop.depends_on_arrays:
+                raise
+            return False
+        recorded = reader.recorder.block[-1]
+        assert isinstance(recorded, Loop)
+        if loop.runs() and not recorded.exit and not any(s.halts for s in statements(recorded.body)):
+            reader.place = (frame.filename, node.lineno)
+            raise UnsupportedError("This loop never ends. Leave it with `break`, or use `for` and `range`.")
     reader.run(node.orelse, frame)
     return True

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -22,10 +21,12 @@ from hotloop.kernel.python.outside import is_array
 from hotloop.kernel.types import BOOL
 from hotloop.stencils.program import Buffer, Kind, statements, written
 from hotloop.stencils.reader import arithmetic, gathers, given, indexing, library, masked_functions, masks, mixed, picks
+from hotloop.stencils.reader.attributes import Attribute, Attributes, NewAttribute
 from hotloop.stencils.reader.branches import is_run_time, read_branch, read_while
 from hotloop.stencils.reader.loops import CannotUnroll, LoopReader
 from hotloop.stencils.reader.recorder import Recorder, check_length
-from hotloop.stencils.reader.results import Result, result_of
+from hotloop.stencils.reader.results import Result
+from hotloop.stencils.reader.sameness import Promise
 from hotloop.stencils.reader.values import Scalar, Value, View, is_number
 
 
@@ -39,13 +40,10 @@ def read(function: FunctionType, arguments: Sequence[Any], keywords: Sequence[st
     """`keywords` names the last of the arguments."""
     code = function.__code__
     try:
-        reader = Reader(Host([Source(argument) for argument in arguments]))
-        reading = reader.read(function, keywords)
+        reader, reading = _read(function, arguments, keywords, (), may_hoist=True)
         shared, may_hoist = reader.swapped_but_shared(), reader.has_hoisted_rightly()
         if shared or not may_hoist:
-            reader = Reader(Host([Source(argument) for argument in arguments]), shared)
-            reader.recorder.may_hoist = may_hoist
-            reading = reader.read(function, keywords)
+            reader, reading = _read(function, arguments, keywords, shared, may_hoist=may_hoist)
     except RecursionError:
         refusal = UnsupportedError("The code or its data nests too deeply. Split it into several statements.")
         locate(refusal, code.co_filename, code.co_firstlineno)
@@ -54,6 +52,21 @@ def read(function: FunctionType, arguments: Sequence[Any], keywords: Sequence[st
         locate(error, code.co_filename, code.co_firstlineno)
         raise
     return reading
+
+
+def _read(
+    function: FunctionType, arguments: Sequence[Any], keywords: Sequence[str], shared: Sequence[int], *, may_hoist: bool
+) -> tuple[Reader, Reading]:
+    host = Host([Source(argument) for argument in arguments])
+    assigned: list[Attribute] = []
+    while True:
+        reader = Reader(host, shared)
+        reader.recorder.may_hoist = may_hoist
+        try:
+            return reader, reader.read(function, keywords, assigned)
+        except NewAttribute as found:
+            assigned.append(found.attribute)
+            host.pinned.clear()
 
 
 class Reader(Evaluator):
@@ -66,16 +79,21 @@ class Reader(Evaluator):
         self._values: dict[Source, Any] = {}
         self._shared = shared
         self._iterated: list[Any] = []  # what the open unrolled loops run over
+        self._attributes = Attributes(self, ())
+        self.promises: list[Promise] = []
 
-    def read(self, function: FunctionType, keywords: Sequence[str]) -> Reading:
+    def read(self, function: FunctionType, keywords: Sequence[str], assigned: Sequence[Attribute]) -> Reading:
         code, sources = function.__code__, self.host.arguments
         positional = len(sources) - len(keywords)
         names = [*code.co_varnames[: code.co_argcount], *["argument"] * positional][:positional] + list(keywords)
         values = [self.outside.adopt(source, name) for source, name in zip(sources, names, strict=True)]
+        self._attributes = Attributes(self, assigned)
         helper = self.outside.adopt(Source(function), code.co_name)
         value = self.call(helper, values[:positional], dict(zip(keywords, values[positional:], strict=True)))
         self.place = (code.co_filename, code.co_firstlineno)
-        result = result_of(self.recorder, self.outside, value)
+        for promise in self.promises:
+            promise.check()
+        result = self._attributes.result(value)
         recorded = statements(self.recorder.program.body)
         check_length(len(recorded))
         for statement in recorded:  # a swap may have brought a read-only array to a write
@@ -102,7 +120,18 @@ class Reader(Evaluator):
 
     def enter(self, frame: Frame) -> Any:
         frame.function = without_jumps(frame.function)
-        return super().enter(frame)
+        with self._attributes.lent_to(frame):
+            return super().enter(frame)
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        found = self._attributes.get(owner, name)
+        return found[0] if found else super().attribute(owner, name)
+
+    def bind(self, target: ast.expr, value: Any, frame: Frame) -> None:
+        if isinstance(target, ast.Attribute):
+            self._attributes.set(self.evaluate(target.value, frame), target.attr, value)
+        else:
+            super().bind(target, value, frame)
 
     def statement(self, node: ast.stmt, frame: Frame) -> None:
         match node:
@@ -115,11 +144,15 @@ class Reader(Evaluator):
                     )
                 else:
                     read_branch(self, node, condition, frame)
+            case ast.AugAssign(target=ast.Attribute(value=value, attr=name)):
+                owner = self.evaluate(value, frame)
+                self._attributes.set(owner, name, self.updated(self.attribute(owner, name), node, frame))
             case ast.While() if read_while(self, node, frame):
                 pass
             case ast.Assert(test=test):
                 if is_run_time(condition := self.evaluate(test, frame)) or not condition:
-                    error = ast.Call(ast.Constant(AssertionError), [node.msg] if node.msg else [], [])
+                    kind: Any = AssertionError
+                    error = ast.Call(ast.Constant(kind), [node.msg] if node.msg else [], [])
                     fails = ~arithmetic.value_of(self, condition, BOOL) if is_run_time(condition) else TRUE
                     self.fail_if(fails, error, frame)
             case ast.Raise(exc=ast.expr() as raised):
@@ -128,7 +161,8 @@ class Reader(Evaluator):
                 super().statement(node, frame)
 
     def fail_if(self, condition: Expr, error: ast.expr, frame: Frame) -> None:
-        raised = self.evaluate(error, frame)
+        with self.recorder.only_if(condition):
+            raised = self.evaluate(error, frame)
         if condition is TRUE and not self.recorder.branches:
             raise raised
         self.recorder.fail_if(condition, raised() if isinstance(raised, type) else raised)
@@ -145,9 +179,10 @@ class Reader(Evaluator):
         return [*(value for source, value in self._values.items() if source not in own), *self._iterated]
 
     def operate(self, function: Callable[..., Any], ufunc: np.ufunc, operands: list[Any], out: Any = None) -> Any:
-        if masks.any_masked(operands):
-            return masks.elementwise(partial(arithmetic.operate, self, function, ufunc), operands, out)
-        return mixed.spread(self, lambda *plain: arithmetic.operate(self, function, ufunc, [*plain], out), operands)
+        def run(whole: list[Any], out: Any) -> Any:
+            return mixed.spread(self, lambda *plain: arithmetic.operate(self, function, ufunc, [*plain], out), whole)
+
+        return masks.elementwise(run, operands, out) if masks.any_masked(operands) else run(operands, out)
 
     def call_library(self, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         is_method = isinstance(getattr(function, "__self__", None), Value)

@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from typing import Any
 
 from hotloop.errors import UnsupportedError
-from hotloop.kernel.expr import Expr, all_of, cast, const, select, terms, var, variables
+from hotloop.kernel.expr import TRUE, Expr, all_of, cast, const, select, terms, var, variables
+from hotloop.kernel.python.evaluator import NeedsConstantError
 from hotloop.kernel.python.host import Host, Source
 from hotloop.kernel.python.messages import locate
 from hotloop.kernel.types import I32, INDEX, Type
 from hotloop.stencils.assumptions import Assumptions
-from hotloop.stencils.program import Buffer, Kind, Loop, Node, Program, Statement, identifier
+from hotloop.stencils.program import Buffer, Kind, Loop, Node, Program, Statement, identifier, written
 
 _ON_HOST: dict[str, Callable[..., Any]] = {
     **{op: getattr(operator, op) for op in ("mul", "floordiv", "mod", "lt", "le", "eq", "ne")},
@@ -50,6 +51,7 @@ class Recorder:
         self.outer: list[Node] | None = None  # what goes just before the outermost open loop
         self.unchanging: set[Buffer] = set()  # arrays that have been taken not to change
         self.may_hoist = True
+        self._reached = TRUE  # where the plain function, too, would work out what is being recorded
         self._constants: dict[tuple[type, str], Source] = {}
 
     def variable(self, name: str, type: Type = INDEX) -> Expr:
@@ -108,8 +110,26 @@ class Recorder:
             self.program.results.append(self.fault)
         locate(error, *self.place())
         self.errors.append(error)
-        number = select(condition, const(len(self.errors), I32), const(0, I32))
+        number = select(self._reached & condition, const(len(self.errors), I32), const(0, I32))
         self.block.append(Statement(self.fault.whole, number, (), self.place(), halts=True))
+
+    @contextmanager
+    def only_if(self, condition: Expr) -> Iterator[None]:
+        """For an expression that the kernel works out in any case, and Python only then. It must have no effects."""
+        reached, is_unsure = self._reached, condition is not TRUE
+        length, first_serial = len(self.block), next(self.program.serials)
+        self._reached, self.branches = reached & condition, self.branches + is_unsure
+        try:
+            yield
+        finally:
+            self._reached, self.branches = reached, self.branches - is_unsure
+        changed = written(self.block[length:]) - {self.fault}
+        circles = (self.program.aliases.circle(buffer) for buffer in changed)
+        if is_unsure and any(b.serial < first_serial or b.kind is Kind.GIVEN for circle in circles for b in circle):
+            raise NeedsConstantError(
+                "An expression that is worked out only at times cannot write to an array. Put it under an `if`.",
+                condition,
+            )
 
     @contextmanager
     def before_loops(self, access: Expr) -> Iterator[None]:
@@ -120,7 +140,8 @@ class Recorder:
             yield
             return
         self.unchanging.add(access.attr)
-        block, counts, checks = self.block, self.counts, []
+        block, counts = self.block, self.counts
+        checks: list[Node] = []
         self.block, self.counts = checks, {}
         try:
             yield

@@ -29,6 +29,7 @@ class Result:
     build: Callable[..., Any]
     needs: Sequence[Buffer | Source | Result] = ()
     is_view: bool = False  # of the first buffer that it needs
+    is_deferred: bool = False  # it builds a function that has effects, and then gives the return value
 
 
 Getter = Callable[[Any], Any]
@@ -74,9 +75,9 @@ class _Collector:
     def collect(self, value: Any) -> Buffer | Source | Result:
         if isinstance(value, View):
             return self._view(value)
-        if isinstance(value, Mixed):
+        if isinstance(value, Mixed):  # after a fault, its tag is anything
             options = [Scalar(value.operations, value.parts["tag"], int), *map(value.option, value.kinds)]
-            return Result(lambda tag, *numbers: numbers[tag], [*map(self._scalar, options)])
+            return Result(lambda tag, *numbers: numbers[tag % len(numbers)], [*map(self._scalar, options)])
         if isinstance(value, Scalar):
             return value.source or self._scalar(value)
         if source := self.outside.source_of(value):

@@ -21,6 +21,7 @@ from hotloop.stencils.program import COUNTERS, Buffer
 
 if TYPE_CHECKING:
     from hotloop.stencils.reader.recorder import Recorder
+    from hotloop.stencils.reader.sameness import Promise
 
 _LONGEST_ITERATION = 256
 REDUCING_METHODS = ("sum", "prod", "max", "min", "any", "all", "mean", "var", "std", "dot")
@@ -55,6 +56,8 @@ UNARY = {"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.
 
 class Operations(Protocol):
     """What the values leave to the modules that are built on them."""
+
+    promises: list[Promise]
 
     @property
     def recorder(self) -> Recorder: ...
