@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from itertools import groupby
 
 from hotloop.kernel import ir
-from hotloop.kernel.expr import FALSE, ZERO, Expr, equal, unequal, var
+from hotloop.kernel.expr import FALSE, ZERO, Expr, const, equal, least, unequal, var
 from hotloop.kernel.types import BOOL
 from hotloop.stencils.groups import Group, Repeat, Step, is_idle_copy
 from hotloop.stencils.memory import Memory
@@ -16,6 +16,7 @@ from hotloop.stencils.program import Buffer, Kind, Rebind, Statement
 
 STOPPED = var("stopped", BOOL)
 _SKIPPED = var("skipped", BOOL)  # whether the last step was left out, so that no swap may follow it
+_STRETCH = 4096  # passes of an element loop between checks for Ctrl-C
 
 
 def check_for_interrupt() -> list[ir.Statement]:
@@ -75,7 +76,10 @@ class Driver(ABC):
         return block
 
     def repeat(self, repeat: Repeat, count: Expr | None = None) -> list[ir.Statement]:
-        counter = repeat.loop.counter
+        counter, count = repeat.loop.counter, repeat.loop.count if count is None else count
+        points = [step for step in repeat.body if isinstance(step, Statement) and not step.extents and not step.halts]
+        if len(points) == len(repeat.body) and not repeat.loop.exit:
+            return self._element_loop(counter, count, points)
         body = self.block(repeat.body)
         if repeat.loop.exit:
             body.append(ir.If(self.is_set(repeat.loop.exit), [ir.Break()]))
@@ -84,8 +88,18 @@ class Driver(ABC):
                 isinstance(step, Repeat | Group) or getattr(step, "extents", ()) for step in repeat.body
             )
             body.append(ir.If(equal(counter % (1024 if is_innermost else 8), 7), check_for_interrupt()))
-        count = repeat.loop.count if count is None else count
         return [ir.For(counter, ZERO, count, [ir.If(STOPPED, [ir.Break()]), *body])]
+
+    def _element_loop(self, counter: Expr, count: Expr, points: Sequence[Statement]) -> list[ir.Statement]:
+        """With no call inside, the C compiler keeps what one pass leaves for the next in registers."""
+        first = var(f"{counter}_first")
+        stretch = [
+            ir.assign(_SKIPPED, STOPPED),
+            ir.If(STOPPED, [ir.Break()]),
+            ir.For(counter, first, least(first + _STRETCH, count), self.points(points)),
+            ir.If(first + _STRETCH < count, check_for_interrupt()),
+        ]
+        return [ir.For(first, ZERO, count, stretch, const(_STRETCH))]
 
     def _is_needed(self, group: Group) -> Expr:
         first, *rest = group.stages
