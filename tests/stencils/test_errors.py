@@ -5,7 +5,7 @@ import textwrap
 
 import numpy as np
 import pytest
-from numpy_oracle import field
+from numpy_oracle import check, field
 
 import hotloop
 
@@ -37,33 +37,45 @@ UNSUPPORTED = {
     "u += np.array(queue)": "queue is a deque",
     "u += cached(1)": "plain Python function",
     "global count; count += 1": "Return the new",
-    "u /= u.sum()": "Reductions",
-    "u /= np.max(u)": "Reductions",
-    "u /= np.linalg.norm(u)": "Reductions",
-    "u /= np.add.reduce(u)": "Reductions",
-    "u += np.roll(u, 1, 0)": "slices",
-    "v = np.diff(u)": "slices",
+    "u /= u.argmax()": "outside",
+    "u /= np.median(u)": "outside",
+    "u /= np.nansum(u)": "mask",
+    "u /= np.linalg.norm(u, 2)": "np.sum",
+    "u += np.roll(u, 1)": "an axis",
+    "v = np.cumsum(u)": "an axis",
+    "v = np.take(u, [5])": "an axis",
+    "v = np.concatenate([u, u], axis=None)": "an axis",
+    "v = np.append(u[0], 1)": "np.concatenate",
+    "v = np.convolve(u[0], u[1])": "slices",
+    "v = np.gradient(u[0], u[1])": "even spacing",
     "v = np.meshgrid(u[0], u[1])": "Broadcast",
     "v = np.mgrid[:3, :3]": "Broadcast",
     "v = u.reshape(-1)": "outside",
     "v = u @ u": "outside",
-    "u[u > 0] = 0": "np.where",
-    "u[[0, 1]] = 0": "index arrays",
+    "u[u > 0] = u[u > 1]": "different masks",
+    "u[u > 0] = u[0]": "np.where",
+    "u[0] = u[u > 0]": "np.where",
+    "v = u[u > 0][0]": "np.where",
+    "v = u[u > 0][::-1]": "np.where",
+    "v = np.cumsum(u[u > 0])": "np.where",
+    "v = u[u[0] > 0, [1]]": "np.where",
+    "v = u[:, u[0] > 0] + u[u[0] > 0]": "np.where",
+    "return u[u > 0]": "np.where",
+    "v = np.nonzero(u)": "mask",
+    "u.shape = 16": "return the new",
     "v = np.where(u)": "plainest",
     "v = np.where(u, [1], 2)": "np.array",
     "v = u.astype(int, casting='safe')": "plainest",
     "v = np.asarray(u[::2], order='C')": "layout",
-    "v = np.array([u, u])": "np.empty",
     "np.add(u, 1, out=u, where=u > 0)": "np.where",
     "v = np.flip([1, 2])": "np.array",
     "v = u[0, 0][...]": "np.array",
     "v = u * 1j": "complex128",
-    "v = u * [u[0, 0], 2]": "np.empty",
+    "v = np.linspace(0, u[0, 0], 4)": "np.empty",
     "with np.errstate(all='raise'): u /= 0": "np.isfinite",
     "v = u.astype(np.float16)": "float32",
     "v = np.sqrt(u > 0)": "astype",
     "if u > 0: u += 1": "np.where",
-    "if u[0, 0] > 0: u += 1": "np.where",
     "if (steps > 0) is True: u += 1": "==",
     "return f'{u[0, 0]}'": "Return it",
     "return str(u)": "Return it",
@@ -71,9 +83,7 @@ UNSUPPORTED = {
     "v = (w := u)": "line of its own",
     "yield u": "generator",
     "with open('f'): pass": "around the call",
-    "while True: u += 1": "`for`",
-    "while u[0, 0] < 9: u += 1": "np.where",
-    "for t in range(steps): break": "right count",
+    "while True: u += 1": "`break`",
     "for t in itertools.count(): u += 1": "outside",
     "for t in np.arange(steps): u += t": "range",
     "for t in [0] * 10**6: u += 1": "range",
@@ -84,6 +94,11 @@ WRONG = {
     "u[9] = 0": IndexError,
     "for t in range(steps): u[t] = 0": IndexError,
     "u[0, 0, 0] = 0": IndexError,
+    "u[u[1:] > 0] = 0": IndexError,
+    "u[[0, 9]] = 0": IndexError,
+    "v = np.stack([u, u[1:]])": ValueError,
+    "v = np.concatenate([u, u[0]])": ValueError,
+    "v = np.gradient(u[:1])": ValueError,
     "u[1:] = u[2:]": ValueError,
     "u[::0] = 1": ValueError,
     "u[: steps / 2] = 1": TypeError,
@@ -122,6 +137,24 @@ def test_unsupported(tmp_path, line):
     error = refusal(load(tmp_path, line), hotloop.UnsupportedError)
     assert_located(error, line)
     assert UNSUPPORTED[line] in str(error).splitlines()[0]
+
+
+def test_the_neighbours_of_refused_lines_compile():
+    def step(u, steps):
+        u /= np.max(u)
+        u += np.roll(u, 1, 0)
+        u[u > 1] = 0
+        u[[0, 1]] = 0
+        if u[2, 2] > 0:
+            u += 1
+        while u[0, 0] < 9:
+            u += 1
+        for _ in range(steps):
+            break
+        return np.diff(u), np.array([u, u]), u[:, :2] * [u[0, 0], 2]
+
+    check(step, field(4, 4), 1000)
+    check(lambda u: (u / u.sum(), u / np.linalg.norm(u), u / np.add.reduce(u)), field(4, 4), ulps=4)
 
 
 @pytest.mark.parametrize("line", WRONG)

@@ -11,6 +11,7 @@ OPPOSITE = [0, 5, 6, 7, 8, 1, 2, 3, 4]
 
 def test_stores_and_updates():
     def step(u, v, mask, steps):
+        mask = mask | (v > 0.9)
         held = v[mask]
         for _ in range(steps):
             u[1:-1] += 0.1 * (u[2:] - u[:-2])
@@ -100,3 +101,28 @@ def recomputed(u, mask):
 def test_a_mask_that_has_changed_is_refused(function):
     with pytest.raises(hotloop.UnsupportedError, match="has changed"):
         hotloop.stencil(function)(field(8), field(8, dtype=bool))
+
+
+def test_a_selection_that_a_branch_or_a_loop_replaces():
+    def branch(u, mask):
+        values = u[mask]
+        if u[0] < 2:
+            values = values + 1
+        u[mask] = values
+
+    def loop(u, mask):
+        values = u[mask]
+        for _ in range(1000):
+            values = values + 1
+        u[mask] = values
+
+    def in_place(u, mask):
+        values = u[mask]
+        for _ in range(1000):
+            values += u[mask]
+        u[mask] = values
+
+    check(in_place, field(8), field(8, dtype=bool))
+    for function in (branch, loop):
+        with pytest.raises(hotloop.UnsupportedError, match="write into them"):
+            hotloop.stencil(function)(field(8), field(8, dtype=bool))

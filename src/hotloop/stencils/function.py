@@ -16,6 +16,7 @@ from hotloop.stencils import tuning
 from hotloop.stencils.backend import Backend
 from hotloop.stencils.options import Options
 from hotloop.stencils.plans import MISMATCH, Call, Plan
+from hotloop.stencils.reader.results import Result
 
 if TYPE_CHECKING:
     from hotloop.stencils.explanation import Explanation
@@ -32,6 +33,14 @@ def _kind(arguments: Sequence[Any], keywords: Iterable[str]) -> tuple[Any, ...]:
     return *keywords, *[
         (a.shape, a.strides, a.dtype, a.flags.behaved) if type(a) is ndarray else type(a) for a in arguments
     ]
+
+
+def _executable(backend: Backend[Any], schedules: Sequence[Any]) -> Callable[[Any], Any]:
+    """Attributes are set here, so that timing a schedule leaves them alone."""
+    execute, result = backend.executable(schedules), backend.plan.result
+    if not (isinstance(result, Result) and result.is_deferred):
+        return execute
+    return lambda arguments: MISMATCH if (finish := execute(arguments)) is MISMATCH else finish()
 
 
 class Stencil(Compiled, Generic[P, R]):
@@ -55,7 +64,7 @@ class Stencil(Compiled, Generic[P, R]):
                 return result
         with INTERNING:
             backend, schedules = self._schedule(arguments, kwargs)
-            execute = backend.executable(schedules)
+            execute = _executable(backend, schedules)
             self._keep(execute, arguments, kwargs)
         result = execute(arguments)
         if result is MISMATCH:
@@ -76,7 +85,7 @@ class Stencil(Compiled, Generic[P, R]):
         with INTERNING:
             backend, schedules = self._schedule(arguments, kwargs)
             result = tuning.tune(self._function, backend, schedules)
-            self._keep(backend.executable(result.schedules), arguments, kwargs)
+            self._keep(_executable(backend, result.schedules), arguments, kwargs)
         return result
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:

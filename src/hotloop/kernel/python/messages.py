@@ -7,12 +7,13 @@ import linecache
 
 from hotloop.errors import Error, UnsupportedError
 
-_REDUCTIONS = "sum mean prod max min amax amin nanmax nanmin any all std var norm dot allclose count_nonzero reduce"
 _ADVICE = {
-    _REDUCTIONS: "Reductions are not supported yet. Return the array, and reduce it outside the compiled function.",
-    "roll pad take concatenate stack hstack vstack": "Write the inside and each edge as slices, as in `v[1:] = u[:-1]; "
-    "v[0] = u[-1]`.",
-    "diff gradient": "Write the differences with slices, as in `u[1:] - u[:-1]`.",
+    "argmax argmin median percentile quantile sort argsort unique histogram": "Return the array, and do that outside "
+    "the compiled function.",
+    "nansum nanmean nanstd nanvar": "Leave out the NaNs with a mask, as in `u[~np.isnan(u)].sum()`.",
+    "nonzero flatnonzero argwhere extract compress putmask place": "Index with the mask itself, as in `u[mask] = 0`.",
+    "np.append np.insert delete block dstack tile repeat": "Use np.concatenate or np.stack.",
+    "convolve correlate": "Write the sum with slices, as in `a * u[2:] + b * u[1:-1] + c * u[:-2]`.",
     "reshape ravel flatten flat squeeze": "Reshape it outside the compiled function. To add an axis, use `a[:, None]`.",
     "meshgrid mgrid ogrid outer": "Broadcast the coordinates instead, as in `x[:, None] + y[None, :]`.",
     "print": "Run some steps in each call, and print between the calls.",
@@ -23,7 +24,7 @@ _STATEMENT_ADVICE: dict[type, str] = {
     ast.Try: "`try` cannot be compiled. Put it around the call of the compiled function.",
     ast.With: "`with` can be compiled only for np.errstate. Put it around the call of the compiled function.",
     ast.Match: "`match` cannot be compiled. Use `if` and `elif`.",
-    ast.AugAssign: "Attributes cannot be assigned. Write into the array (`x.a[...] += b`) instead.",
+    ast.AugAssign: "Attributes cannot be assigned here. Return the new value instead.",
     ast.Global: "Outer variables cannot be rebound. Return the new value instead.",
     ast.Nonlocal: "Outer variables cannot be rebound. Return the new value instead.",
     ast.Yield: "A generator cannot be compiled. Compile the steps between two yields as a function.",

@@ -57,9 +57,11 @@ class _Opaque:
     __hash__ = object.__hash__
 
     def refuse(self, *operands: object) -> NoReturn:
+        kind, advice = type(self.source.sample), "Pass NumPy arrays, numbers, or tuples, lists or dicts of them."
+        if kind.__module__.startswith(("xarray.", "pandas.")):  # their operators match labels, not positions
+            advice = "Use the `.values` of each labelled array, here or in the call."
         raise UnsupportedError(
-            f"{self.name} is a {type(self.source.sample).__name__}, which cannot be used like this in compiled code. "
-            "Pass NumPy arrays, numbers, or tuples, lists or dicts of them."
+            f"{self.name} is a {kind.__name__}, which cannot be used like this in compiled code. {advice}"
         )
 
 
@@ -94,13 +96,13 @@ class Partial:
 
 
 def is_library(value: object) -> bool:
-    """Whether a module or function is NumPy's, SciPy's or Python's own, and so is neither read nor watched."""
+    """Whether a module or function is NumPy's, SciPy's, xarray's or Python's, and so is neither read nor watched."""
     module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None) or ""
     package = module.partition(".")[0]
     if package in sys.stdlib_module_names:  # unless a file of the user's has taken the name
         path = getattr(sys.modules.get(package), "__file__", None)
         return path is None or path.startswith((_STANDARD_LIBRARY, os.path.join(sys.base_prefix, "DLLs")))
-    return package in ("numpy", "scipy")
+    return package in ("numpy", "scipy", "xarray")
 
 
 def is_array(value: object) -> bool:

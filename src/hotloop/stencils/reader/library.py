@@ -211,7 +211,7 @@ def call_library(operations: Operations, function: Any, arguments: list[Any], ke
         )
     if is_math and all(map(is_number, arguments)) and not keywords:
         return _call_math(operations, function, arguments)
-    raise refuse_name(f"{name}()", name)
+    raise refuse_name(f"{name}()", f"np.{name}" if function in (np.append, np.insert) else name)
 
 
 def _call_ufunc(operations: Operations, ufunc: np.ufunc, arguments: list[Any], keywords: dict[str, Any]) -> Any:

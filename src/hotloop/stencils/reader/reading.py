@@ -12,7 +12,7 @@ import numpy as np
 
 from hotloop.errors import Error, UnsupportedError
 from hotloop.kernel.expr import TRUE, Expr
-from hotloop.kernel.python.evaluator import Evaluator, NeedsConstantError
+from hotloop.kernel.python.evaluator import Evaluator, Jump, NeedsConstantError
 from hotloop.kernel.python.frames import Frame
 from hotloop.kernel.python.host import Host, Source
 from hotloop.kernel.python.jumps import LeaveIf, without_jumps
@@ -144,6 +144,10 @@ class Reader(Evaluator):
                     )
                 else:
                     read_branch(self, node, condition, frame)
+            case ast.Return(value=ast.expr() as returned) if len(self.frames) == 1:
+                if isinstance(result := self.evaluate(returned, frame), masks.Masked):
+                    masks.refuse()
+                raise Jump(node, result)
             case ast.AugAssign(target=ast.Attribute(value=value, attr=name)):
                 owner = self.evaluate(value, frame)
                 self._attributes.set(owner, name, self.updated(self.attribute(owner, name), node, frame))

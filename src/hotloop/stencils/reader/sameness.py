@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from hotloop.kernel.expr import Expr, variables
+from hotloop.errors import UnsupportedError
+from hotloop.kernel.expr import Expr
+from hotloop.kernel.python.messages import locate
 from hotloop.stencils.program import Aliases, Buffer, Kind, Node, Statement, accesses, written
 from hotloop.stencils.reader.values import View
 
@@ -33,16 +35,33 @@ def are_same(a: Moment, b: Moment) -> bool:
     if a.block is b.block:
         numbering = _Numbering(a.block, recorder.program.aliases)
         return numbering.of(a.view.access, a.position) == numbering.of(b.view.access, b.position)
-    if a.view.access is not b.view.access or not _is_the_callers(a.view) or not recorder.may_hoist:
+    if a.view.access is not b.view.access:
         return False
-    recorder.unchanging.add(a.view.buffer)  # if it does change, the function is read again
+    a.view.operations.promises += [
+        Promise(moment, moment.block[: moment.position][-1:], recorder.place()) for moment in (a, b)
+    ]
     return True
 
 
-def _is_the_callers(view: View) -> bool:
-    """Whether it is the same part of one of the caller's arrays throughout the call."""
-    fixed, index = {*view.operations.recorder.assumptions.samples, *view.counters}, view.access.args
-    return view.buffer.kind is Kind.GIVEN and fixed.issuperset(variables(*index)) and not accesses(*index)
+@dataclass(frozen=True, eq=False)
+class Promise:
+    """That a mask is not written from some moment on. In a loop, only the rest of the reading can tell."""
+
+    moment: Moment
+    anchor: list[Node]  # the node before that moment, which is gone if that attempt at a loop has been given up
+    place: tuple[str, int]
+
+    def check(self) -> None:
+        view, block, position = self.moment.view, self.moment.block, self.moment.position
+        aliases, changed = view.operations.recorder.program.aliases, written(block[position:])
+        is_kept = block[:position][-1:] == self.anchor
+        if is_kept and any(aliases.may_share(read.attr, other) for read in accesses(view.access) for other in changed):
+            refusal = UnsupportedError(
+                "These values were selected outside this loop or branch, by a mask that has changed or will. "
+                "Keep a whole array instead, and choose with np.where."
+            )
+            locate(refusal, *self.place)
+            raise refusal
 
 
 class _Numbering:
