@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 
 _MISSING = object()
 _FOLLOWED = (FunctionType, Compiled, MemberDescriptorType, property, staticmethod, classmethod)
-_PLAIN_SETTERS = (object.__setattr__, SimpleNamespace.__setattr__)
-_PLAIN_GETTERS = (object.__getattribute__, SimpleNamespace.__getattribute__)
+_PLAIN_SETTERS: tuple[object, ...] = (object.__setattr__, SimpleNamespace.__setattr__)
+_PLAIN_GETTERS: tuple[object, ...] = (object.__getattribute__, SimpleNamespace.__getattribute__)
 
 
 @dataclass(frozen=True)
