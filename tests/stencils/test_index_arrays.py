@@ -51,7 +51,9 @@ def test_loops_are_blocked_in_time(name):
     function, *arguments = LOOPS[name]
     check_on_schedules(function, *arguments)
     assert axes_blocked_in_time(function, *arguments) == 2
-    assert "steps deep" in str(hotloop.stencil(function).explain(*arguments))
+    text = hotloop.stencil(function).explain(*arguments).text
+    assert "check the indices at" in text
+    assert "not blocked" not in text
 
 
 @on("opencl", "cuda")
@@ -79,6 +81,16 @@ def test_a_sum_over_points_beside_a_sweep():
     check_on_schedules(total, *[field(22, 30, dtype=np.int64)] * 2, ROWS, COLUMNS)
 
 
+def test_add_at_rounds_each_sum_from_the_wider_type():
+    def add(u, n, where, amounts):
+        np.add.at(u, where, 0.1)
+        np.add.at(u, where, amounts)
+        np.add.at(u, 2, 0.3)
+        np.add.at(n, where, 300)
+
+    check(add, field(12, dtype=np.float32), field(12, dtype=np.int8), np.tile(ROWS, 8), field(40))
+
+
 def test_where_the_new_axes_go():
     def picks(u, i):
         return u[i], u[:, i, 1], u[i, :, i], u[1, ..., i[:, None]], u[[0, -1], None, 2:]
@@ -101,6 +113,20 @@ def test_an_index_out_of_range_raises_before_anything_is_stored(index):
     with pytest.raises(IndexError, match="out of bounds"):
         hotloop.stencil(scatter)(u, np.array([0, index]))
     assert not u.any()
+
+
+def test_every_index_is_checked_and_earlier_stores_stay():
+    def store(u, rows, columns):
+        u[...] = 2
+        picked = u[rows, columns]
+        u[...] = picked[0]
+
+    compiled = hotloop.stencil(store)
+    for rows, columns in [([9], [0]), ([0], [9])]:
+        u = np.zeros((4, 4))
+        with pytest.raises(IndexError):
+            compiled(u, np.array(rows * 2), np.array(columns * 2))
+        assert (u == 2).all()
 
 
 @on("opencl", "cuda")

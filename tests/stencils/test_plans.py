@@ -195,7 +195,7 @@ def test_a_slant_is_legal_and_has_the_least_skew():
         shifts = [0] * 5
         for _ in range(6):
             before = list(shifts)
-            for source, sink, passes, (distance,), _ in found:
+            for source, sink, passes, (distance,), *_ in found:
                 shifts[sink] = max(shifts[sink], shifts[source] + distance - passes * skew)
         return shifts == before
 

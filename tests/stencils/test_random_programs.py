@@ -43,6 +43,7 @@ def test_most_random_programs_are_blocked_in_time_and_stay_finite():
         program, arguments = trial.program, trial.calls[0]
         plan = plans.Plan(program.function(), arguments.make(program)[0], [])
         blocked.append(any(group.loop for group in plan.groups))
-        finite.append(all((abs(block) < 1e9).all() for block in expected_outcome(program, arguments)[0]))
+        expected = expected_outcome(program, arguments)
+        finite.append(expected is not None and all((abs(block) < 1e9).all() for block in expected[0]))
     assert sum(blocked) >= 24
     assert sum(finite) >= 30

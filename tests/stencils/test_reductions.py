@@ -61,6 +61,14 @@ def test_empty_arrays():
         hotloop.stencil(lambda u: u.max())(np.ones(0))
 
 
+def test_corners_of_the_statistics():
+    def corners(u, n):
+        return np.allclose(u, u + 1e-9), u[:1].var(0, ddof=2), n.mean(dtype=np.int32), u[:0].mean()
+
+    with pytest.warns(RuntimeWarning):
+        check(corners, field(3, 5), field(7, dtype=np.int16))
+
+
 def relax(u, history, steps):
     for step in range(steps):
         new = 0.5 * (u[2:] + u[:-2])

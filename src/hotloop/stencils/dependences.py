@@ -68,7 +68,7 @@ def place(program: Program, statements: Sequence[Statement], changed: set[Buffer
         ]
         counters = set(range(len(statement.extents)))
         # A list of points, such as sources, lies where its index arrays say.
-        is_list = len(counters) == 1 < rank and not folded_axes(statement)
+        is_list = len(counters) == 1 < rank and not folded_axes(statement) and not statement.locals
         listed = [
             (known, at)
             for known, at in candidates
@@ -96,21 +96,22 @@ def place(program: Program, statements: Sequence[Statement], changed: set[Buffer
     return positions
 
 
-def _straightened(index: Expr, touch: Touch, period: Expr | None) -> tuple[Expr, int]:
-    """An index as if it did not turn at the ends of its axis, and how far from that it may be."""
+def _straightened(index: Expr, touch: Touch, period: Expr | None) -> tuple[Expr, int, int]:
+    """An index as if it did not turn at the ends of its axis, and how far below and above that it may be."""
     edges = [atom for atom in terms(index)[0] if atom.op == "edge"]
     if len(edges) != 1 or factor_of(index, edges[0]) != 1:
-        return index, 0
+        return index, 0, 0
     (inner, length), plain = edges[0].args, index - edges[0] + edges[0].args[0]
     start, step, axis = line_of(inner)
     if edges[0].attr == "wrap":
-        return _straightened(plain, touch, period) if length is period else (index, 0)
+        return _straightened(plain, touch, period) if length is period else (index, 0, 0)
     if axis is None or step != 1:
-        return index, 0
-    hangs = [-start - touch.low[axis], start + touch.extents[axis] + touch.high[axis] - length]
-    return (
-        (plain, 2 * max(0, *(hang.attr for hang in hangs))) if all(hang.op == "const" for hang in hangs) else (index, 0)
-    )
+        return index, 0, 0
+    hangs = [start + touch.extents[axis] + touch.high[axis] - length, -start - touch.low[axis]]
+    if any(hang.op != "const" for hang in hangs):
+        return index, 0, 0
+    below, above = (max(hang.attr, 0) * (1 if edges[0].attr == "edge" else 2) for hang in hangs)
+    return plain, below, above
 
 
 class Dependence(NamedTuple):
@@ -148,10 +149,10 @@ def dependences(
         """By axis of the buffer: the index less the position, if that is the same at every point, and how it strays."""
         row: list[tuple[Expr, int, int] | None] = []
         for index in visit.touch.access.args:
-            plain, strays = _straightened(index, visit.touch, period)
+            plain, below, above = _straightened(index, visit.touch, period)
             gap, (_, step, along) = plain - visit.position[axis], line_of(plain)
             ends = (0, 0) if along is None else (step * visit.touch.low[along], step * visit.touch.high[along])
-            row.append(None if is_moving(gap) or accesses(gap) else (gap, min(ends) - strays, max(ends) + strays))
+            row.append(None if is_moving(gap) or accesses(gap) else (gap, min(ends) - below, max(ends) + above))
         return row
 
     @cache

@@ -12,7 +12,7 @@ from hotloop.stencils.costs import operations
 from hotloop.stencils.drawing import Picture, draw
 from hotloop.stencils.groups import Group, Repeat, Step
 from hotloop.stencils.plans import Call, Plan
-from hotloop.stencils.program import Kind, Loop, Rebind, Statement
+from hotloop.stencils.program import Kind, Loop, Program, Rebind, Statement, statements
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,11 @@ class Explainer(ABC):
 
     def steps(self, steps: Sequence[Step]) -> Iterator[str]:
         for step in steps:
-            if isinstance(step, Repeat):
+            if isinstance(step, Statement) and step.halts and step.value.op == "const" and not step.value.attr:
+                continue  # it only clears the fault
+            if isinstance(step, Repeat) and _only_checks(self.plan.program, step.loop):
+                yield f"check the indices at {place(step.loop.place)}"
+            elif isinstance(step, Repeat):
                 yield f"{self._loop(step.loop)}, not blocked in time, because {step.reason}:"
                 yield from ("  " + line for line in self.steps(step.body))
             elif isinstance(step, Group) and step.stages[0].settles:
@@ -75,7 +79,10 @@ class Explainer(ABC):
 
     def _simple(self, node: Rebind | Statement) -> str:
         if isinstance(node, Statement):
+            if node.halts:
+                return f"check at {place(node.place)}"
             what = "scalar" if node.buffer.kind is Kind.SCALAR else "point"
+            what = "on one thread," if node.extents else what
             return f"{what} {node.buffer.name or 'temporary'} at {place(node.place)}"
         verb = "swap" if set(node.targets) == set(node.sources) else "bind"
         return f"{verb} {', '.join(buffer.name or 'temporary' for buffer in node.targets)}"
@@ -101,6 +108,12 @@ class Explainer(ABC):
         facts += [counted(operations(*stage.values), "operation"), *self.facts(group, stage)]
         what = linecache.getline(*stage.place).strip()[:72]
         return [f"stage {stage.buffer.name or 'temporary'} at {place(stage.place)}: {what}", "  " + ", ".join(facts)]
+
+
+def _only_checks(program: Program, loop: Loop) -> bool:
+    found = statements(loop.body)
+    is_unseen = all(each.may_halt_early or program.is_private(each.buffer) for each in found)
+    return is_unseen and loop.count.op in ("const", "select") and found[-1].may_halt_early
 
 
 def _is_margin(stage: Statement) -> bool:

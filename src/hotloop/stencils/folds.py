@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from hotloop.kernel.expr import Expr, const
+from hotloop.kernel.expr import Expr, cast, const
 from hotloop.kernel.types import Type
 from hotloop.kernel.ufuncs import UFUNCS
 
@@ -25,7 +25,8 @@ def fold(operation: str, target: Expr, term: Expr) -> Expr:
 
 
 def combined(operation: str, a: Expr, b: Expr) -> Expr:
-    return UFUNCS[operation](a, b)
+    """Worked out in the type of `b`, which may be the wider."""
+    return cast(UFUNCS[operation](cast(a, b.type), b), a.type)
 
 
 def identity(operation: str, type: Type) -> Expr:

@@ -140,11 +140,13 @@ def _time_tiles(program: Program, loop: Loop) -> Group | str:
         if any(program.aliases.may_share(read.buffer, array) for read in statement.reads for array in arrays):
             return f"line {statement.place[1]} takes a number from an array that is changing"
     group = _group(program, body, loop)
+    if group and any(axis < group.rank - 1 or group.rank == 1 for axis in group.slants):
+        return group
+    if reduction := next(filter(folded_axes, statements), None):
+        return f"line {reduction.place[1]} reduces along an axis"
     if group is None:
         return "its statements do not lie on one grid"
-    if not any(axis < group.rank - 1 or group.rank == 1 for axis in group.slants):
-        return "a statement reads from a distance that is not constant"
-    return group
+    return "a statement reads from a distance that is not constant"
 
 
 def _group(program: Program, body: Sequence[Statement | Rebind], loop: Loop | None) -> Group | None:

@@ -114,6 +114,7 @@ class Statement:
     locals: tuple[Local, ...] = ()
     settles: bool = False  # brings an array home from its shadow, so it runs even after an interruption
     halts: bool = False  # sets the program's fault, and stops it if that is not 0
+    may_halt_early: bool = False  # as a check of indices may, before its loop
 
     @property
     def buffer(self) -> Buffer:

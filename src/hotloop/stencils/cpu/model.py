@@ -8,13 +8,13 @@ from math import ceil, prod
 
 from hotloop.kernel.expr import Expr, variables
 from hotloop.stencils.assumptions import Assumptions
-from hotloop.stencils.boxes import axes_of, lines_of, volume
+from hotloop.stencils.boxes import axes_of, volume
 from hotloop.stencils.costs import operations
 from hotloop.stencils.cpu.schedule import MOST_COLUMNS, WHOLE, Schedule, Shape, Tiling
 from hotloop.stencils.cpu.scratch import LINE
 from hotloop.stencils.edges import edges_in
 from hotloop.stencils.groups import Group
-from hotloop.stencils.program import Buffer, Rebind, Touch
+from hotloop.stencils.program import COUNTERS, Buffer, Rebind, Touch
 from hotloop.targets.cpu.machine import Machine
 
 _THIN = 12  # points along an axis, below which tiling it only adds overhead
@@ -46,7 +46,7 @@ class Demand:
         def fields(touches: Sequence[Touch]) -> set[tuple[Buffer, tuple[Expr, ...]]]:
             """Arrays that span the grid. Each component of an array with further axes counts as one."""
             return {
-                (touch.buffer, tuple(line.start for line in lines_of(touch.access) if line.axis is None))
+                (touch.buffer, tuple(i for i in touch.access.args if set(COUNTERS).isdisjoint(variables(i))))
                 for touch in touches
                 if len(axes_of(touch.access)) == group.rank or edges_in(touch.access)
             }

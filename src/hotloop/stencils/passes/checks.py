@@ -1,4 +1,4 @@
-"""Makes a check that every pass of a loop would repeat once, before the loop, which can then be blocked in time."""
+"""Checks indices that no pass changes once, before the loop, which can then be blocked in time."""
 
 from __future__ import annotations
 
@@ -34,6 +34,8 @@ def _unchanging_checks(program: Program, loop: Loop, writes: Counter[Buffer]) ->
     if loop.exit or not program.assumptions.is_known(loop.count) or any(isinstance(n, Loop) for n in loop.body):
         return []
     body, changed = statements(loop.body), written(loop.body)
+    if any(statement.halts and not statement.may_halt_early for statement in body):
+        return []
     needed: set[Buffer] = set()
     checks: list[Statement] = []
     for statement in reversed(body):

@@ -81,6 +81,8 @@ class Listing:
             entry = self.entries[later]
             if entry.loops[: len(loops)] != loops:
                 return
+            if isinstance(entry.node, Statement) and entry.node.halts and not self.program.is_private(buffer):
+                return  # the caller may see the buffer as it is here
             if isinstance(entry.node, Rebind):
                 if any(self.aliases.may_share(buffer, other) for other in entry.node.targets + entry.node.sources):
                     return

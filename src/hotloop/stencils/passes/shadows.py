@@ -29,7 +29,7 @@ def remove_self_overlap(listing: Listing) -> None:
             listing.entries[position].insert([Statement(old.whole, buffer.whole, buffer.shape, statement.place)])
             listing[position] = statement.redirected(buffer, old)
         else:
-            new = temporary_for(program, statement)
+            new = temporary_for(program, terms)
             listing.entries[position].insert([replace(terms, target=new.whole)])
             value = fold(statement.value.attr, statement.target, new.whole) if is_fold else new.whole
             listing[position] = replace(statement, value=value, locals=())

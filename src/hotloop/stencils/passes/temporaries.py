@@ -181,11 +181,7 @@ def _absorb(program: Program, statement: Statement, definitions: list[Statement]
     parts = [Local(statement.buffer, statement.value, statement.write.low, statement.write.high)]
     target = statement.target
     for definition in definitions:
-
-        def inlined(value: Expr, definition: Statement = definition) -> Expr:
-            return with_reads_of(definition.buffer, value, lambda access: definition.value_at(access.args))
-
-        target = statement.buffer.at(map(inlined, target.args))
+        target = statement.buffer.at(_inlined(definition, index) for index in target.args)
         sites = [
             (part, access) for part in parts for access in accesses(part.value) if access.attr is definition.buffer
         ]
@@ -206,9 +202,13 @@ def _absorb(program: Program, statement: Statement, definitions: list[Statement]
                 access: scratch.at(COUNTERS[a] + shift[a] for a in axes) for access, shift in shifts.items()
             }
         else:
-            replacements = {access: inlined(access) for _, access in sites}
+            replacements = {access: _inlined(definition, access) for _, access in sites}
         parts = [replace(part, value=substitute(part.value, replacements)) for part in parts] + added
     return replace(statement, target=target, value=parts[0].value, locals=tuple(reversed(parts[1:])))
+
+
+def _inlined(definition: Statement, value: Expr) -> Expr:
+    return with_reads_of(definition.buffer, value, lambda access: definition.value_at(access.args))
 
 
 def _as_shifts(sites: list[Expr], rank: int) -> dict[Expr, list[int]] | None:

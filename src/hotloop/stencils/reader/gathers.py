@@ -15,7 +15,7 @@ from hotloop.stencils.reader.arithmetic import common_extents, new_array, value_
 from hotloop.stencils.reader.given import check_writable
 from hotloop.stencils.reader.indexing import clamped_index, view_of
 from hotloop.stencils.reader.reductions import reduced
-from hotloop.stencils.reader.values import View, integer, is_number
+from hotloop.stencils.reader.values import View, integer, is_number, kind_of, type_of
 
 
 def is_advanced(key: Any) -> bool:
@@ -32,7 +32,7 @@ def _checked(indices: View, length: Expr) -> None:
     with recorder.before_loops(indices.access):
         is_outside = (indices >= size) | (indices < -size) if indices.dtype.kind == "i" else indices >= size
         is_wrong = reduced(np.logical_or, operations, is_outside)
-        recorder.fail_if(is_wrong.expr, BoundsError("An index in an array is out of bounds."))
+        recorder.fail_if(is_wrong.expr, BoundsError("An index in an array is out of bounds."), may_halt_early=True)
 
 
 def picked(view: View, key: Any) -> tuple[Expr, tuple[Expr, ...]]:
@@ -88,6 +88,9 @@ def scatter(view: View, key: Any, value: Any, operation: str = "") -> None:
     operations, (access, extents) = view.operations, picked(view, key)
     check_writable(operations.recorder, view.buffer)
     if isinstance(value, tuple | list):
-        value = operations.call_library(np.array, [value, view.dtype], {})
-    term = value_of(operations, value, access.type, extents)
+        value = operations.call_library(np.array, [value, None if operation else view.dtype], {})
+    type = access.type
+    if operation:  # ufunc.at makes an array of its operand, so even a Python number can widen the sum
+        type = type_of(np.result_type(view.dtype, value.dtype if isinstance(value, View) else kind_of(value)).type)
+    term = value_of(operations, value, type, extents)
     operations.recorder.emit(access, fold(operation, access, term) if operation else term, extents)

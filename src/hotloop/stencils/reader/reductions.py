@@ -110,13 +110,16 @@ def _count(a: View, axis: Any) -> Any:
 def _mean(operations: Operations, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
     a = _as_array(operations, a)
     dtype = np.float64 if dtype is None and a.dtype.kind != "f" else dtype
-    return reduced(np.add, operations, a, axis, dtype, None, keepdims) / _count(a, axis)
+    total = reduced(np.add, operations, a, axis, dtype, None, keepdims)
+    mean = total / _count(a, axis)
+    return mean if mean.dtype == total.dtype else mean.astype(total.dtype)
 
 
 def _var(operations: Operations, a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
     a = _as_array(operations, a)
     gaps = a - _mean(operations, a, axis, keepdims=True)
-    return reduced(np.add, operations, gaps * gaps, axis, None, None, keepdims) / (_count(a, axis) - ddof)
+    freedom = operations.call_library(max, [_count(a, axis) - ddof, 0], {})
+    return reduced(np.add, operations, gaps * gaps, axis, None, None, keepdims) / freedom
 
 
 def _std(operations: Operations, a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
@@ -150,6 +153,11 @@ def _isclose(operations: Operations, a: Any, b: Any, rtol: Any = 1e-05, atol: An
     return (abs(a - b) <= atol + rtol * abs(b)) & _apply(operations, np.isfinite, b) | (a == b)
 
 
+def _allclose(operations: Operations, a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08) -> Any:
+    is_close = reduced(np.logical_and, operations, _isclose(operations, a, b, rtol, atol))
+    return operations.call_library(bool, [is_close], {})
+
+
 def _count_nonzero(operations: Operations, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return reduced(np.add, operations, _as_array(operations, a).astype(np.bool_), axis, None, None, keepdims)
 
@@ -171,7 +179,7 @@ REDUCTIONS: dict[Any, Callable[..., Any]] = {
     np.dot: _dot,
     np.count_nonzero: _count_nonzero,
     np.isclose: _isclose,
-    np.allclose: lambda operations, *a, **k: reduced(np.logical_and, operations, _isclose(operations, *a, **k)),
+    np.allclose: _allclose,
     **{
         each.reduce: lambda operations, a, axis=0, each=each, **k: reduced(each, operations, a, axis, **k)
         for each in _FOLDED
