@@ -75,6 +75,9 @@ class Writer:
             lambda: f"out[{self.whole()} % 4] = {p}",
         )
 
+    def returning(self):
+        return f"return {', '.join(self.random.sample(ARRAYS, 2))}, {self.real()}, {self.pick(*REALS)}, {self.whole()}"
+
     def add(self, depth, line):
         self.lines.append("    " * depth + line)
 
@@ -87,7 +90,7 @@ class Writer:
                 self.add(depth, f"if {self.test()}:")
                 if self.random.random() < 0.4:
                     self.add(depth + 1, self.simple())
-                self.add(depth + 1, self.pick("break", "continue"))
+                self.add(depth + 1, self.pick("break", "break", "continue", "continue", self.returning))
             else:
                 self.random.choice([self.branch, self.branch, self.counted, self.conditional])(depth, in_loop)
 
@@ -99,6 +102,8 @@ class Writer:
     def branch(self, depth, in_loop):
         self.add(depth, f"if {self.test()}:")
         self.block(depth + 1, in_loop)
+        if self.random.random() < 0.1:
+            self.add(depth + 1, self.returning())
         self.otherwise(depth, in_loop, 0.4)
 
     def counted(self, depth, in_loop):
@@ -124,12 +129,77 @@ class Writer:
         self.add(1, f"w, k, m = u + v, 0, {self.pick('1', 'n')}")
         self.add(1, f"a, b = {self.pick('0', '0.1', 'u[1]')}, {self.pick('x', 'v[2]')}")
         self.block(1, False)
-        self.add(1, f"return {', '.join(self.random.sample([*ARRAYS, *REALS, *WHOLES], 4))}")
+        self.add(1, self.returning())
+        return "\n".join(self.lines) + "\n"
+
+
+class NestWriter(Writer):
+    """Plain nests over elements, whose passes are often independent, and time loops with a rare branch."""
+
+    def index(self):
+        return self.pick("0", "-1", *(f"{i}{self.pick('', '', '', ' - 1', ' + 1')}" for i in self.counters * 4))
+
+    def element(self):
+        return self.pick(
+            f"{self.pick(*ARRAYS)}[{self.index()}]", f"{self.pick('g', 'h')}[{self.index()}, {self.index()}]"
+        )
+
+    def value(self):
+        return f"{self.element()} / 2 + {self.pick(self.element, 'x', *self.counters, *self.temporaries * 3)}"
+
+    def own(self):
+        if len(self.counters) > 1:
+            return f"{self.pick('g', 'h')}[{', '.join(self.random.sample(self.counters, 2))}]"
+        return f"{self.pick(*ARRAYS)}[{self.counters[0]}]"
+
+    def nest(self, depth):
+        name, temporaries = f"i{depth}", [*self.temporaries]
+        self.add(depth, f"for {name} in range({self.pick('n', '1, n', 'n - 1, 0, -1', '1, n, 2', *self.counters)}):")
+        self.counters.append(name)
+        for _ in range(self.random.randint(1, 3)):
+            chance = self.random.random()
+            if chance < 0.3 and len(self.counters) < 3:
+                self.nest(depth + 1)
+            elif chance < 0.45:
+                self.add(depth + 1, f"{(temporary := self.pick('a', f'c{depth}', f'c{depth}'))} = {self.value()}")
+                self.temporaries.append(temporary)
+            elif chance < 0.55:
+                self.add(
+                    depth + 1, f"g[{name}, 1:] = {self.pick(f'g[{name}, :-1]', f'h[1:, {name}]')} + {self.value()}"
+                )
+            elif chance < 0.7:
+                self.add(depth + 1, f"if {self.element()} > 0.6:")
+                self.add(depth + 2, f"{self.pick(self.own, *self.temporaries)} = {self.value()}")
+            else:
+                self.add(depth + 1, f"{self.pick(self.own, self.own, self.element)} = {self.value()}")
+        self.counters.pop()
+        self.temporaries = temporaries
+
+    def steps(self):
+        self.add(1, f"for t in range({self.pick('3 * n', '2, 2 * n', '-3, n', '2 * n, 0, -1')}):")
+        lines = [[self.simple()] for _ in range(2)] + [["u[1:-1] = (u[2:] + u[:-2]) / 2"]]
+        test = f"{self.pick('t', '(t + 1)', '(t - n)')} % {self.pick('4', '7', '(n + 1)')} == {self.pick(0, 0, 3, 9)}"
+        lines.append([f"if {test}{self.pick('', ' and t > 4', ' or t == 2')}:", f"    {self.simple()}; out[t % 4] = u"])
+        self.random.shuffle(lines)
+        for line in (line for group in lines for line in group):
+            self.add(2, line)
+
+    def source(self):
+        self.temporaries = []
+        self.add(0, "def function(u, v, out, n, x):")
+        self.add(1, "w, k, m, a, b = u + v, 0, 1, u[0], v[0]")
+        self.add(1, "g, h = u[:, None] * v, u[:, None] + w")
+        if self.random.random() < 0.3:
+            self.index, self.element = super().index, super().element
+            self.steps()
+        else:
+            self.nest(1)
+        self.add(1, f"return g, h, w, {self.pick('a', 'k')}")
         return "\n".join(self.lines) + "\n"
 
 
 def compare(seed, stencil=hotloop.stencil):
-    source, name, scope = Writer(seed).source(), f"<control flow {seed}>", {}
+    source, name, scope = (NestWriter if seed % 2 else Writer)(seed).source(), f"<control flow {seed}>", {}
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
     exec(compile(source, name, "exec"), scope)
     compiled, dtype = stencil(scope["function"]), np.float32 if seed % 3 == 0 else np.float64

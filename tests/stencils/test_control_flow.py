@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import random_control_flow
 from devices import on
 from numpy_oracle import check, field
 
@@ -140,7 +141,45 @@ def effects_in_the_test(u):
         u[1] += 1
 
 
+def returns_from_loops(u, tolerance, most):
+    for outer in range(most):
+        while u[0] < outer:
+            u[0] += 0.75
+            if u[0] > tolerance * 1000:
+                return u, -outer
+        new = u.copy()
+        smooth(new)
+        if np.abs(new - u).max() < tolerance:
+            return new, outer
+        u = new
+    return u, most
+
+
+def converges_or_raises(u, most):
+    def clipped(x):
+        if x > 0.5:
+            return 0.5
+        return x
+
+    for _ in range(most):
+        u[0] = clipped(u[0]) / 2
+        if u[0] < 0.01:
+            return u[0]
+    raise RuntimeError("no convergence")
+
+
+def share(u, limit):
+    above = 0
+    for i in range(len(u)):
+        if u[i] > limit:
+            above += 1
+    return 100 // above, -100 % above
+
+
 CASES = {
+    returns_from_loops: [(U, 0.2, 50), (U, 0.004, 50), (U, 0.05, 3), (U, 0.1, 0)],
+    converges_or_raises: [(U, 20)],
+    share: [(U, 0.5)],
     until_settled: [(U, 0.01, 99), (U, 0.0, 7), (U, 2.0, 5), (U32, 0.01, 99), (U32, 2.0, 5)],
     with_jumps: [(U, 20, 9.0), (U, 20, 0.01), (U, 0, 0.0), (U, 1, -9.0)],
     fixed_step: [(U, 1.0, 0.03), (U, 0.0, 0.03), (U32, 0.5, 0.1)],
@@ -172,6 +211,8 @@ def test_on_a_gpu(gpu, function):
 @pytest.mark.parametrize(
     ("function", "arguments", "error"),
     [
+        (converges_or_raises, (U, 2), RuntimeError),
+        (share, (U, 2.0), ZeroDivisionError),
         (checked, (U, 9, 4.0), AssertionError),
         (checked, (U - 3, 9, 4.0), FloatingPointError),
         (bound_in_branches, (U - 9, 2.0), UnboundLocalError),
@@ -184,6 +225,11 @@ def test_errors_come_where_they_would(function, arguments, error):
         with pytest.raises(error):
             run(*given)
     np.testing.assert_array_equal(ours[0], theirs[0])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_control_flow(seed):
+    random_control_flow.compare(seed)
 
 
 def endless(u):
@@ -207,9 +253,20 @@ def view_outlives_its_loop(u):
     return row + 1
 
 
+def returns_unlike_things(u):
+    if u[0] > 0.5:
+        return None
+    return u
+
+
 @pytest.mark.parametrize(
     ("function", "advice"),
-    [(endless, "`break`"), (precision_depends_on_the_way, "one type"), (view_outlives_its_loop, "Copy it")],
+    [
+        (returns_unlike_things, "Return a flag"),
+        (endless, "`break`"),
+        (precision_depends_on_the_way, "one type"),
+        (view_outlives_its_loop, "Copy it"),
+    ],
 )
 def test_refusals(function, advice):
     with pytest.raises(hotloop.UnsupportedError, match=advice):

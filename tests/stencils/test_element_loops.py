@@ -46,7 +46,7 @@ def gauss_seidel(u, steps):
 
 
 def over_relaxation(u, omega, tolerance):
-    for sweep in range(500):
+    for sweep in range(500):  # noqa: B007
         worst = 0
         for i in range(1, u.shape[0] - 1):
             for j in range(1, u.shape[1] - 1):
@@ -89,7 +89,7 @@ def upwind(u, speed):
 def limited(u, speed):
     new = u.copy()
     for i in range(1, len(u) - 1):
-        if speed[i] > 0:
+        if speed[i] > 0:  # noqa: SIM108
             slope = u[i] - u[i - 1]
         else:
             slope = u[i + 1] - u[i]

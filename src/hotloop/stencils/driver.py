@@ -93,7 +93,7 @@ class Driver(ABC):
     def _element_loop(self, counter: Expr, count: Expr, points: Sequence[Statement]) -> list[ir.Statement]:
         """With no call inside, the C compiler keeps what one pass leaves for the next in registers."""
         first = var(f"{counter}_first")
-        stretch = [
+        stretch: list[ir.Statement] = [
             ir.assign(_SKIPPED, STOPPED),
             ir.If(STOPPED, [ir.Break()]),
             ir.For(counter, first, least(first + _STRETCH, count), self.points(points)),

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from hotloop.errors import CastingError, InputError, UnsupportedError
-from hotloop.kernel.expr import ONE, ZERO, Expr, cast, const, substitute, terms, unequal, variables, walk
+from hotloop.kernel.expr import ONE, ZERO, Expr, cast, const, select, substitute, terms, unequal, variables, walk
 from hotloop.kernel.python.host import Source
 from hotloop.kernel.python.messages import refuse_name
 from hotloop.kernel.types import BOOL, INDEX, Type
 from hotloop.kernel.ufuncs import UFUNCS, is_special_exponent
-from hotloop.stencils.program import COUNTERS
+from hotloop.stencils.program import COUNTERS, accesses
 from hotloop.stencils.reader.given import check_writable
 from hotloop.stencils.reader.indexing import bound, element_of, is_reached_exactly
 from hotloop.stencils.reader.values import COMPARISONS, Operations, Scalar, View, check_operand, kind_of, type_of
@@ -71,7 +71,10 @@ def _on_numbers(operations: Operations, function: Callable[..., Any], ufunc: np.
     if is_index:
         indices = [value_of(operations, operand, INDEX) for operand in operands]
         if ufunc in (np.floor_divide, np.remainder):
-            if not operations.recorder.assumptions.holds(unequal(indices[1], 0)):
+            if is_python and accesses(indices[1]):
+                operations.recorder.fail_if(~unequal(indices[1], 0), ZeroDivisionError("integer division by zero"))
+                indices[1] = select(unequal(indices[1], 0), indices[1], 1)
+            elif not operations.recorder.assumptions.holds(unequal(indices[1], 0)):
                 raise ZeroDivisionError("integer division or modulo by zero")
             value = function(*indices) if function is not ufunc else UFUNCS[ufunc.__name__](*indices)
         else:

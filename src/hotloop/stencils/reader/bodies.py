@@ -11,6 +11,7 @@ from hotloop.kernel.expr import FALSE, ZERO, Expr, cast
 from hotloop.kernel.python.evaluator import Jump, NeedsConstantError
 from hotloop.kernel.python.frames import Frame, Unsure
 from hotloop.kernel.python.jumps import LeaveIf
+from hotloop.kernel.python.returns import EarlyReturn
 from hotloop.kernel.types import BOOL, INDEX
 from hotloop.stencils.program import Loop, Node, accesses, statements
 from hotloop.stencils.reader.arithmetic import value_of
@@ -21,14 +22,15 @@ if TYPE_CHECKING:
     from hotloop.stencils.reader.reading import Reader
 
 _MOST_PRIMINGS = 12
-UNSETTLED = (
-    "This loop's variables keep changing type, shape or owner. "
-    "Make its arrays before it, as copies, and write into them (`u[...] = new`)."
-)
 
 
 class BodyReader(Carrier, ABC):
     """Records a block that runs `count` times."""
+
+    UNSETTLED = (
+        "This loop's variables keep changing type, shape or owner. "
+        "Make its arrays before it, as copies, and write into them (`u[...] = new`)."
+    )
 
     def __init__(self, reader: Reader, frame: Frame, assigned: set[str], live: set[str], count: Expr) -> None:
         super().__init__(reader, frame)
@@ -54,7 +56,7 @@ class BodyReader(Carrier, ABC):
         try:
             self.reader.run(body[:-1] if leave else body, self.frame)
         except Jump:
-            raise NeedsConstantError("A long loop cannot be left by `return`. Use `break`.") from None
+            raise EarlyReturn(self.frame) from None
         return value_of(self.reader, self.reader.evaluate(leave.test, self.frame), BOOL) if leave else FALSE
 
     def read_primed(self) -> None:
@@ -70,7 +72,7 @@ class BodyReader(Carrier, ABC):
                 restore()
                 if not self._prime(unsettled.variables):
                     if self.uses_spares:
-                        raise NeedsConstantError(UNSETTLED) from None
+                        raise NeedsConstantError(self.UNSETTLED) from None
                     self.uses_spares = True
                 carried = Carried()
 

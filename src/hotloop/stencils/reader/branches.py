@@ -11,6 +11,7 @@ from hotloop.kernel.expr import FALSE, Expr, cast, const, select
 from hotloop.kernel.python import liveness
 from hotloop.kernel.python.evaluator import Jump, NeedsConstantError
 from hotloop.kernel.python.frames import Frame
+from hotloop.kernel.python.returns import EarlyReturn
 from hotloop.kernel.types import BOOL, INDEX
 from hotloop.stencils.program import ENDLESS, Loop, accesses, statements
 from hotloop.stencils.reader.arithmetic import value_of
@@ -30,6 +31,11 @@ def is_run_time(value: Any) -> bool:
 
 
 class _Branch(BodyReader):
+    UNSETTLED = (
+        "What is assigned or returned here depends on a value found inside the kernel, so both ways must give numbers, "
+        "or the same part of arrays of one shape and dtype. Return a flag, or write into one array (`u[...] = new`)."
+    )
+
     def __init__(self, reader: Reader, node: ast.If, block: Sequence[ast.stmt], taken: Expr, frame: Frame) -> None:
         later = liveness.live_before(node.orelse, set()) if block is node.body else set()
         live = frame.live_at_loops[node]
@@ -60,9 +66,7 @@ def read_branch(reader: Reader, node: ast.If, condition: Scalar, frame: Frame) -
             elif block:
                 _Branch(reader, node, block, holds, frame).read_primed()
         except Jump as jump:
-            raise NeedsConstantError(
-                "A `return` cannot depend on a value found inside the kernel. Use `break`.", test
-            ) from jump
+            raise EarlyReturn(frame, test) from jump
         except NeedsConstantError as error:
             error.value = test if error.value is None else Expr("tuple", BOOL, (test, error.value))
             raise
@@ -92,9 +96,9 @@ def read_while(reader: Reader, node: ast.While, frame: Frame) -> bool:
         loop = _While(reader, node, first, frame)
         try:
             loop.read_primed()
-        except NeedsConstantError:
+        except NeedsConstantError as error:
             restore()
-            if is_run_time(first) or loop.depends_on_arrays:
+            if is_run_time(first) or loop.depends_on_arrays or isinstance(error, EarlyReturn):
                 raise
             return False
         recorded = reader.recorder.block[-1]

@@ -11,7 +11,7 @@ from hotloop.kernel.python import liveness
 from hotloop.kernel.python.evaluator import NeedsConstantError
 from hotloop.kernel.python.frames import Frame
 from hotloop.kernel.python.jumps import LeaveIf
-from hotloop.stencils.reader.bodies import UNSETTLED, BodyReader
+from hotloop.stencils.reader.bodies import BodyReader
 from hotloop.stencils.reader.carrying import Carried, Retry
 from hotloop.stencils.reader.forms import Unsettled
 from hotloop.stencils.reader.library import Range
@@ -82,7 +82,7 @@ class LoopReader(BodyReader):
                     self.uses_spares, peeled, carried = True, 0, Carried()
                     continue
                 if is_stuck:
-                    return self._unroll(NeedsConstantError(UNSETTLED))
+                    return self._unroll(NeedsConstantError(self.UNSETTLED))
                 if not self.assumptions.holds(self.count > 0):
                     break
                 self.one_pass(ZERO)

@@ -19,6 +19,8 @@ from hotloop.stencils.reader.values import Operations, Scalar, View, is_number, 
 
 Kinds = tuple[type, ...]
 
+_BY_DTYPE = (np.array, np.asarray, np.full, np.zeros, np.ones, np.empty, np.roll)  # to these, float is np.float64
+
 
 @dataclass(eq=False, repr=False)
 class Mixed(Scalar):
@@ -26,6 +28,8 @@ class Mixed(Scalar):
 
     kinds: Kinds
     parts: dict[str, Expr]  # "tag" is its place in `kinds`; its value is in "real" or in "whole"
+
+    ATTRIBUTES = ("astype", "item", "shape", "ndim", "copy")
 
     @property
     def source(self) -> None:
@@ -110,8 +114,20 @@ def spread(operations: Operations, function: Callable[..., Any], operands: Seque
     return result
 
 
+def _by_dtype(value: Any) -> Any:
+    if type(value) in (tuple, list):
+        return type(value)(map(_by_dtype, value))
+    if not isinstance(value, Mixed):
+        return value
+    if len(set(map(np.dtype, value.kinds))) > 1:
+        raise value.refusal()
+    return value.option(value.kind)
+
+
 def call(operations: Operations, run: Callable[..., Any], function: Any, arguments: list[Any], keywords: Any) -> Any:
     """`run(operations, function, arguments, keywords)`, where that is a library's function."""
+    if any(function is each for each in _BY_DTYPE):
+        arguments = [_by_dtype(argument) for argument in arguments]
     given = [*arguments, *keywords.values()]
     items = [item for x in given for item in (x if isinstance(x, tuple | list) else [x])]
     mixed = next((item for item in items if isinstance(item, Mixed)), None)

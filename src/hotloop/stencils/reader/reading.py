@@ -18,6 +18,7 @@ from hotloop.kernel.python.host import Host, Source
 from hotloop.kernel.python.jumps import LeaveIf, without_jumps
 from hotloop.kernel.python.messages import locate
 from hotloop.kernel.python.outside import is_array
+from hotloop.kernel.python.returns import EarlyReturn, with_one_return
 from hotloop.kernel.types import BOOL
 from hotloop.stencils.program import Buffer, Kind, statements, written
 from hotloop.stencils.reader import arithmetic, gathers, given, indexing, library, masked_functions, masks, mixed, picks
@@ -59,13 +60,19 @@ def _read(
 ) -> tuple[Reader, Reading]:
     host = Host([Source(argument) for argument in arguments])
     assigned: list[Attribute] = []
+    return_late: set[tuple[str, int]] = set()
     while True:
         reader = Reader(host, shared)
-        reader.recorder.may_hoist = may_hoist
+        reader.recorder.may_hoist, reader.return_late = may_hoist, return_late
         try:
             return reader, reader.read(function, keywords, assigned)
         except NewAttribute as found:
             assigned.append(found.attribute)
+            host.pinned.clear()
+        except EarlyReturn as early:
+            if early.function in return_late:
+                raise
+            return_late.add(early.function)
             host.pinned.clear()
 
 
@@ -78,6 +85,7 @@ class Reader(Evaluator):
         self.recorder = Recorder(host, lambda: self.place)
         self._values: dict[Source, Any] = {}
         self._shared = shared
+        self.return_late: set[tuple[str, int]] = set()  # the functions whose `return` statements must move to the end
         self._iterated: list[Any] = []  # what the open unrolled loops run over
         self._attributes = Attributes(self, ())
         self.promises: list[Promise] = []
@@ -119,6 +127,8 @@ class Reader(Evaluator):
         )
 
     def enter(self, frame: Frame) -> Any:
+        if isinstance(frame.function, ast.FunctionDef) and (frame.filename, frame.function.lineno) in self.return_late:
+            frame.function = with_one_return(frame.function)
         frame.function = without_jumps(frame.function)
         with self._attributes.lent_to(frame):
             return super().enter(frame)

@@ -9,7 +9,7 @@ from typing import Any
 
 from hotloop.errors import UnsupportedError
 from hotloop.kernel.expr import TRUE, Expr, all_of, cast, const, select, terms, var, variables
-from hotloop.kernel.python.evaluator import NeedsConstantError
+from hotloop.kernel.python.evaluator import NeedsConstantError, Recorded
 from hotloop.kernel.python.host import Host, Source
 from hotloop.kernel.python.messages import locate
 from hotloop.kernel.types import I32, INDEX, Type
@@ -51,7 +51,7 @@ class Recorder:
         self.outer: list[Node] | None = None  # what goes just before the outermost open loop
         self.unchanging: set[Buffer] = set()  # arrays that have been taken not to change
         self.may_hoist = True
-        self._reached = TRUE  # where the plain function, too, would work out what is being recorded
+        self.reached = TRUE  # where the plain function, too, would work out what is being recorded
         self._constants: dict[tuple[type, str], Source] = {}
 
     def variable(self, name: str, type: Type = INDEX) -> Expr:
@@ -103,26 +103,30 @@ class Recorder:
         check_length(len(self.block))
         self.block.append(Statement(target, value, tuple(extents), self.place()))
 
-    def fail_if(self, condition: Expr, error: Exception) -> None:
+    def fail_if(self, condition: Expr, error: Exception, *, may_halt_early: bool = False) -> None:
         """The kernel then stops, and the call raises the error."""
+        if any(isinstance(argument, Recorded) for argument in error.args):
+            raise UnsupportedError("An error that the kernel finds cannot hold a number or an array. Give it text.")
         if self.fault is None:
             self.fault = self.program.buffer("fault", Kind.ALLOCATED, I32, ())
             self.program.results.append(self.fault)
         locate(error, *self.place())
         self.errors.append(error)
-        number = select(self._reached & condition, const(len(self.errors), I32), const(0, I32))
-        self.block.append(Statement(self.fault.whole, number, (), self.place(), halts=True))
+        number = select(self.reached & condition, const(len(self.errors), I32), const(0, I32))
+        self.block.append(
+            Statement(self.fault.whole, number, (), self.place(), halts=True, may_halt_early=may_halt_early)
+        )
 
     @contextmanager
     def only_if(self, condition: Expr) -> Iterator[None]:
         """For an expression that the kernel works out in any case, and Python only then. It must have no effects."""
-        reached, is_unsure = self._reached, condition is not TRUE
+        reached, is_unsure = self.reached, condition is not TRUE
         length, first_serial = len(self.block), next(self.program.serials)
-        self._reached, self.branches = reached & condition, self.branches + is_unsure
+        self.reached, self.branches = reached & condition, self.branches + is_unsure
         try:
             yield
         finally:
-            self._reached, self.branches = reached, self.branches - is_unsure
+            self.reached, self.branches = reached, self.branches - is_unsure
         changed = written(self.block[length:]) - {self.fault}
         circles = (self.program.aliases.circle(buffer) for buffer in changed)
         if is_unsure and any(b.serial < first_serial or b.kind is Kind.GIVEN for circle in circles for b in circle):
