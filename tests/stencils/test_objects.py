@@ -165,5 +165,31 @@ def test_labelled_arrays():
         compiled(*ours)
         step(*theirs)
     assert_same(ours[0].values, theirs[0].values)
-    with pytest.raises(hotloop.UnsupportedError, match=r"\.values"):
-        hotloop.stencil(lambda u: u[1:] - u[:-1])(ours[0])
+
+
+def diffuse(u, k, steps):
+    for _ in range(steps):
+        u[1:-1] += k[1:-1] * (u[2:] - 2 * u[1:-1] + u[:-2]) / u.shape[0]
+    return u
+
+
+def test_a_labelled_array_stands_for_its_values():
+    u, k = (xarray.DataArray(field(5, 8, seed=seed), {"y": np.arange(5)}, ("y", "x")) for seed in (0, 1))
+    compiled = hotloop.stencil(diffuse)
+    for _ in range(2):
+        assert compiled(u, k, 3) is u
+    assert_same(u.values, diffuse(field(5, 8), k.values, 6))
+    with pytest.raises(hotloop.InputError, match="Transpose"):
+        compiled(u, k.rename(x="y", y="x"), 1)
+
+
+def test_a_labelled_array_that_is_read_anew_from_its_file(tmp_path):
+    xarray.Dataset({"u": (("y", "x"), field(5, 8))}).to_netcdf(tmp_path / "u.nc")
+    compiled = hotloop.stencil(diffuse)
+    with xarray.open_dataset(tmp_path / "u.nc", cache=False) as data:
+        compiled(data.u.copy().load(), field(5, 8), 1)
+        with pytest.raises(hotloop.UnsupportedError, match="load"):
+            compiled(data.u, field(5, 8), 1)
+    with xarray.open_dataset(tmp_path / "u.nc") as data:
+        compiled(data.u, field(5, 8), 2)
+        assert_same(data.u.values, diffuse(field(5, 8), field(5, 8), 2))

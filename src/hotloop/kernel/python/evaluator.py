@@ -353,6 +353,8 @@ class Evaluator(ABC):
 
     def attribute(self, owner: Any, name: str) -> Any:
         if isinstance(owner, Recorded):
+            if name not in owner.ATTRIBUTES and self.outside.labelled_source(owner):
+                return self.outside.attribute(owner, name)
             if name not in owner.ATTRIBUTES:
                 raise refuse_name(f"`.{name}`", name)
             return getattr(owner, name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import copy
 import enum
 import functools
 import inspect
@@ -19,6 +20,7 @@ import numpy as np
 from hotloop.errors import UnsupportedError
 from hotloop.kernel.python.frames import Closure
 from hotloop.kernel.python.host import Host, Source
+from hotloop.kernel.python.labelled import check_axes, is_labelled, values_of
 from hotloop.kernel.python.messages import refuse_name
 from hotloop.kernel.python.source import syntax_of
 
@@ -59,7 +61,7 @@ class _Opaque:
     def refuse(self, *operands: object) -> NoReturn:
         kind, advice = type(self.source.sample), "Pass NumPy arrays, numbers, or tuples, lists or dicts of them."
         if kind.__module__.startswith(("xarray.", "pandas.")):  # their operators match labels, not positions
-            advice = "Use the `.values` of each labelled array, here or in the call."
+            advice = "Use one of its DataArrays, or its `.values`."
         raise UnsupportedError(
             f"{self.name} is a {kind.__name__}, which cannot be used like this in compiled code. {advice}"
         )
@@ -116,6 +118,7 @@ class Outside:
         self.host = host
         self._adopt_data = adopt_data
         self._adopted: dict[Source, Any] = {}
+        self._labelled: list[tuple[Any, Source, str]] = []  # each DataArray's stand-in, source and name
 
     def adopt(self, source: Source, name: str) -> Any:
         if source not in self._adopted:
@@ -129,6 +132,9 @@ class Outside:
         if isinstance(value, tuple | list | dict | Partial):
             return next((source for source, adopted in self._adopted.items() if adopted is value), None)
         return None
+
+    def labelled_source(self, value: Any) -> Source | None:
+        return next((source for stand_in, source, _ in self._labelled if stand_in is value), None)
 
     def is_same(self, left: Any, right: Any) -> bool:
         first, second = self.source_of(left), self.source_of(right)
@@ -147,6 +153,8 @@ class Outside:
     def attribute(self, owner: Any, name: str) -> Any:
         if isinstance(owner, _Opaque):
             return self._part(owner.source, name)
+        if source := self.labelled_source(owner):
+            return self._part(source, name)
         if isinstance(owner, type) and not is_library(owner):
             return self._part(Source(owner), name)
         if isinstance(owner, dict) and not hasattr(dict, name) and (source := self.source_of(owner)):
@@ -210,6 +218,8 @@ class Outside:
             host.pin(host.apply(type, source))
         if isinstance(value, np.generic | int | float | complex) or is_array(value):
             return self._adopt_data(source, name)
+        if is_labelled(value):
+            return self._adopt_labelled(source, name)
         if isinstance(value, Compiled):
             return self._part(source, "__wrapped__")
         if isinstance(value, MethodType):
@@ -227,6 +237,14 @@ class Outside:
                 return items
             return tuple.__new__(type(value) if hasattr(value, "_fields") else tuple, items)
         return Namespace(source, name)
+
+    def _adopt_labelled(self, source: Source, name: str) -> Any:
+        dims = self.host.pin(self.host.attribute(source, "dims"))
+        for _, other, other_name in self._labelled:
+            check_axes(name, dims, other_name, other.sample.dims)
+        stand_in = copy.copy(self.adopt(self.host.apply(values_of, source), name))  # `.values` is another object
+        self._labelled.append((stand_in, source, name))
+        return stand_in
 
     def _part(self, source: Source, name: str) -> Any:
         return self.adopt(self.host.attribute(source, name), name)

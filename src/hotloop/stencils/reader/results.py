@@ -74,7 +74,7 @@ class _Collector:
 
     def collect(self, value: Any) -> Buffer | Source | Result:
         if isinstance(value, View):
-            return self._view(value)
+            return self.outside.labelled_source(value) or self._view(value)
         if isinstance(value, Mixed):  # after a fault, its tag is anything
             options = [Scalar(value.operations, value.parts["tag"], int), *map(value.option, value.kinds)]
             return Result(lambda tag, *numbers: numbers[tag % len(numbers)], [*map(self._scalar, options)])
