@@ -18,3 +18,10 @@ def test_gray_scott():
 def test_wake():
     example = runpy.run_path(EXAMPLES / "wake.py")
     check(example["flow"], *example["channel"](24), 31)
+
+
+def test_components_written_singly_and_together_are_blocked_in_time():
+    example = runpy.run_path(EXAMPLES / "wake.py")
+    arguments = (*example["channel"](200), 21)
+    assert "steps deep" in example["flow"].explain(*arguments).text
+    check(example["flow"], *arguments)

@@ -15,6 +15,7 @@ from hotloop.kernel.types import Type
 from hotloop.stencils.assumptions import Assumptions
 
 MOST_AXES = 8
+MOST_COMPONENTS = 27  # an axis no longer than this may be written out, element by element
 ENDLESS = 1 << 62  # the count of a `while` loop
 COUNTERS = tuple(var(f"i{axis}") for axis in range(MOST_AXES))  # each counts from 0 along one axis of a statement
 

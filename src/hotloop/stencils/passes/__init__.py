@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from hotloop.stencils.passes.axes import loops_to_axes
 from hotloop.stencils.passes.checks import hoist_checks
+from hotloop.stencils.passes.components import unroll_components
 from hotloop.stencils.passes.families import split_families
 from hotloop.stencils.passes.layouts import choose_layouts
 from hotloop.stencils.passes.listing import Listing
@@ -37,6 +38,7 @@ PASSES = (
     drop_overwritten,
     drop_unread,
     share_storage,
+    unroll_components,
     drop_unit_axes,
     spell_out_fixed_edges,
 )

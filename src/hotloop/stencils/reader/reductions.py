@@ -14,13 +14,12 @@ from hotloop.errors import InputError, UnsupportedError
 from hotloop.kernel.expr import ZERO, substitute
 from hotloop.kernel.types import F32, F64
 from hotloop.stencils.folds import combined, fold, identity
-from hotloop.stencils.program import COUNTERS
+from hotloop.stencils.program import COUNTERS, MOST_COMPONENTS
 from hotloop.stencils.reader.arithmetic import new_array, numpy_order, operate, store, value_of
 from hotloop.stencils.reader.indexing import element_of
 from hotloop.stencils.reader.values import Operations, View, is_number, type_of
 
-_MOST_COMPONENTS = 27  # a shorter axis than this is written out, term by term
-_FEW_BESIDE = 64  # unless the other axes have no more points than this
+_FEW_BESIDE = 64  # points on the other axes, up to which a short axis is not written out term by term
 
 
 def _without(items: Any, axis: int) -> tuple[Any, ...]:
@@ -32,7 +31,7 @@ def _along(view: View, operation: str, axis: int, dtype: Any) -> View:
     extents, term = _without(view.extents, axis), value_of(operations, view, type, view.extents)
     order = [other - (other > axis) for other in numpy_order([view], view.ndim) if other != axis]
     length = recorder.assumptions.sample(view.extents[axis])
-    if 0 < length <= _MOST_COMPONENTS and prod(map(recorder.assumptions.sample, extents)) > max(_FEW_BESIDE, length**2):
+    if 0 < length <= MOST_COMPONENTS and prod(map(recorder.assumptions.sample, extents)) > max(_FEW_BESIDE, length**2):
         closed = dict(zip(_without(view.counters, axis), COUNTERS, strict=False))
         terms = [
             substitute(term, closed | {COUNTERS[axis]: ZERO + at})
