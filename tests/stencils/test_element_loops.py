@@ -170,7 +170,7 @@ def test_on_a_gpu(gpu, function):
     check(gpu.stencil(function), *CASES[function][0])
 
 
-@pytest.mark.parametrize("function", [jacobi, red_black], ids=lambda function: function.__name__)
+@pytest.mark.parametrize("function", [jacobi, red_black, limited], ids=lambda function: function.__name__)
 def test_independent_passes_become_an_axis(function):
     assert not any(isinstance(node, Loop) for node in nodes(Plan(function, CASES[function][0], []).program.body))
 

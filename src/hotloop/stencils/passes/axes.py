@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from hotloop.kernel.expr import Expr, factor_of, rewrite, substitute, variables
+from hotloop.kernel.expr import ONE, TRUE, ZERO, Expr, factor_of, rewrite, select, substitute, unequal, variables
 from hotloop.stencils.boxes import are_disjoint, is_indirect, is_whole
 from hotloop.stencils.program import (
     COUNTERS,
@@ -48,22 +48,52 @@ class _Widener:
                     known = self._owners.get(touch.buffer)
                     self._owners[touch.buffer] = around if known is None else known & around
 
-    def block(self, block: Block, around: frozenset[Expr] = frozenset()) -> list[Node]:
+    def block(self, block: Block) -> list[Node]:
         done: list[Node] = []
         for node in block:
             if isinstance(node, Loop):
-                node = replace(node, body=self.block(node.body, around | {node.counter}))
-                if (widened := self._as_axis(node, around)) is not None:
+                node = replace(node, body=self.block(node.body))
+                counts, flags = self.program.counts, set[Buffer]()
+                flat = replace(node, body=self._without_branches(node.body, TRUE, flags))
+                self.program.counts = counts - flags
+                if (widened := self._as_axis(flat)) is not None:
                     done += widened
                     continue
+                self.program.counts = counts
             done.append(node)
         return done
 
-    def _as_axis(self, loop: Loop, around: frozenset[Expr]) -> list[Node] | None:
+    def _without_branches(self, block: Block, taken: Expr, flags: set[Buffer], own: Expr | None = None) -> list[Node]:
+        """Each statement of a branch chooses between its value and what was there. `flags` takes the former counts.
+
+        That is safe, since an index is either valid in every pass or checked by a statement that halts.
+        Such a statement, like a fold, keeps the loop as it was.
+        """
+        held = {node.buffer.variable: node for node in block if isinstance(node, Statement) and not node.extents}
+        done: list[Node] = []
+        for node in block:
+            if isinstance(node, Loop):
+                source = held.get(node.count)
+                count = source.value if source else node.count
+                if count.op == "select" and count.args[1:] == (ONE, ZERO) and not (node.exit or self._is_fixed(node)):
+                    flags.update([source.buffer] if source else [])
+                    test = unequal(source.target, 0) if source else count.args[0]
+                    inner = self._without_branches(node.body, taken & test, flags, node.counter)
+                    done += inner if all(isinstance(each, Statement) for each in inner) else [node]
+                    continue
+            elif isinstance(node, Statement) and own is not None:
+                is_own = node.buffer.kind is Kind.SCALAR and own in (self._owners[node.buffer] or ())
+                node = node.substituted({own: ZERO})
+                if not is_own and node.value.op != "fold":
+                    node = replace(node, value=select(taken, node.value, node.target))
+            done.append(node)
+        return done
+
+    def _as_axis(self, loop: Loop) -> list[Node] | None:
         counter, inner, found = loop.counter, list(nodes(loop.body)), statements(loop.body)
         if loop.exit or not self.assumptions.is_known(loop.count) or any(isinstance(node, Rebind) for node in inner):
             return None
-        if any(isinstance(node, Loop) and (node.exit or not self._is_free_of(node, loop)) for node in inner):
+        if any(isinstance(node, Loop) and (node.exit or not self._is_fixed(node)) for node in inner):
             return None
         if any(s.halts or s.value.op == "fold" or is_indirect(s.target) or len(s.extents) == MOST_AXES for s in found):
             return None
@@ -80,7 +110,7 @@ class _Widener:
         count = loop.count if self.assumptions.holds(loop.count > 0) else None
         if count is None:
             return []
-        wider = {old: self._with_axis(old, count, around) for old in private}
+        wider = {old: self._with_axis(old, count) for old in private}
 
         def moved(value: Expr, rank: int) -> Expr:
             value = substitute(value, {counter: COUNTERS[0], **{COUNTERS[a]: COUNTERS[a + 1] for a in range(rank)}})
@@ -101,7 +131,7 @@ class _Widener:
 
         return map_statements(loop.body, widened)
 
-    def _is_free_of(self, inner: Loop, outer: Loop) -> bool:
+    def _is_fixed(self, inner: Loop) -> bool:
         return all(each in self.assumptions.samples for each in variables(inner.count))
 
     def _is_line(self, index: Expr, counter: Expr) -> bool:
@@ -114,10 +144,10 @@ class _Widener:
         seen: set[Buffer] = set()
         private = set()
 
-        def visit(block: Block, is_certain: bool, counter: Expr) -> None:
+        def visit(block: Block, counter: Expr) -> None:
             for node in block:
                 if isinstance(node, Loop):
-                    visit(node.body, False, node.counter)
+                    visit(node.body, node.counter)
                 elif isinstance(node, Statement):
                     seen.update(touch.buffer for touch in node.reads)
                     is_own = self.program.is_private(node.buffer) and counter in (self._owners[node.buffer] or ())
@@ -125,7 +155,7 @@ class _Widener:
                         private.add(node.buffer)
                     seen.add(node.buffer)
 
-        visit(loop.body, True, loop.counter)
+        visit(loop.body, loop.counter)
         return private
 
     def _keeps_apart(self, write: Touch, touches: list[Touch], counter: Expr, loop: Loop) -> bool:
@@ -159,7 +189,7 @@ class _Widener:
                 return True
         return are_disjoint(a, b, self.assumptions, changing)
 
-    def _with_axis(self, buffer: Buffer, count: Expr, around: frozenset[Expr]) -> Buffer:
+    def _with_axis(self, buffer: Buffer, count: Expr) -> Buffer:
         order = (0, *(axis + 1 for axis in buffer.order))
         wider = self.program.buffer(buffer.name, Kind.ALLOCATED, buffer.type, (count, *buffer.shape), order)
         self._owners[wider] = self._owners[buffer]

@@ -29,7 +29,7 @@ class Mixed(Scalar):
     kinds: Kinds
     parts: dict[str, Expr]  # "tag" is its place in `kinds`; its value is in "real" or in "whole"
 
-    ATTRIBUTES = ("astype", "item", "shape", "ndim", "copy")
+    ATTRIBUTES = tuple(name for name in Scalar.ATTRIBUTES if name != "dtype")  # type: ignore[assignment]
 
     @property
     def source(self) -> None:
