@@ -1,5 +1,7 @@
 """Branches and loops on values that only the running kernel knows, against the plain function."""
 
+import runpy
+
 import numpy as np
 import pytest
 import random_control_flow
@@ -230,6 +232,13 @@ def test_errors_come_where_they_would(function, arguments, error):
 @pytest.mark.parametrize("seed", range(6))
 def test_random_control_flow(seed):
     random_control_flow.compare(seed)
+
+
+def test_a_long_chain_of_branches(tmp_path):
+    arms = "".join(f"  elif u[i] < {k / 20}:\n   total += u[i]\n   v = u + {k}\n" for k in range(1, 17))
+    source = f"def chain(u, v):\n total = 0\n for i in range(len(u)):\n  if u[i] < 0:\n   pass\n{arms} return total, v"
+    (tmp_path / "chain.py").write_text(source)
+    check(runpy.run_path(str(tmp_path / "chain.py"))["chain"], U, U + 1)
 
 
 def endless(u):

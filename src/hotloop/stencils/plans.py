@@ -17,7 +17,7 @@ from hotloop.stencils.assumptions import Assumptions
 from hotloop.stencils.groups import groups_of, plan
 from hotloop.stencils.memory import Memory
 from hotloop.stencils.passes import optimize
-from hotloop.stencils.program import Buffer, Loop, statements, used
+from hotloop.stencils.program import ENDLESS, Buffer, Loop, statements, used
 from hotloop.stencils.reader.given import layout_of
 from hotloop.stencils.reader.reading import read
 from hotloop.stencils.reader.results import sources_of
@@ -47,7 +47,8 @@ class Call:
 
     def count(self, loop: Loop) -> int | None:
         """A loop's passes, if they are known before it runs."""
-        return self.assumptions.sample(loop.count) if self.assumptions.is_known(loop.count) else None
+        is_counted = self.assumptions.is_known(loop.count) and loop.count is not const(ENDLESS)
+        return self.assumptions.sample(loop.count) if is_counted else None
 
 
 class Plan:

@@ -16,7 +16,8 @@ from hotloop.kernel.types import BOOL, INDEX
 from hotloop.stencils.program import Loop, Node, accesses, statements
 from hotloop.stencils.reader.arithmetic import value_of
 from hotloop.stencils.reader.carrying import Carried, Carrier, Pass, Retry
-from hotloop.stencils.reader.forms import Unsettled, blank, form_of, leaves, narrowed, with_room
+from hotloop.stencils.reader.forms import Unsettled, blank, form_of, leaves, mixed_paths, narrowed, with_room
+from hotloop.stencils.reader.values import is_number
 
 if TYPE_CHECKING:
     from hotloop.stencils.reader.reading import Reader
@@ -59,9 +60,9 @@ class BodyReader(Carrier, ABC):
             raise EarlyReturn(self.frame) from None
         return value_of(self.reader, self.reader.evaluate(leave.test, self.frame), BOOL) if leave else FALSE
 
-    def read_primed(self) -> None:
+    def read_primed(self, carried: Carried | None = None) -> None:
         """For a block that may stop at any pass, so that none can be taken out of it."""
-        carried = Carried()
+        carried = carried or Carried()
         while True:
             restore = self.checkpoint()
             try:
@@ -92,6 +93,18 @@ class BodyReader(Carrier, ABC):
         self.primings += 1
         return changed and self.primings <= _MOST_PRIMINGS
 
+    def _enter_late(self, entry: dict[str, Any], left: dict[str, Any], carried: Carried) -> dict[str, Any]:
+        """A branch sees only the old numbers, so it need not be read again, which would double with each `elif`."""
+        entry = {
+            name: blank(self.reader, left[name])
+            if name in self.overwritten and is_number(left[name])
+            else with_room(self.reader, value, left[name])
+            for name, value in entry.items()
+        }
+        changed = self._changed_numbers(dict(leaves(entry)), dict(leaves(with_room(self.reader, left, entry))))
+        carried.numbers = changed | mixed_paths(entry)
+        return self._enter(entry, Carried(carried.numbers))
+
     def checkpoint(self) -> Callable[[], None]:
         block, variables, circles = self.recorder.block, dict(self.frame.variables), dict(self.aliases.circles)
         length, limits, hoisted = len(block), (self.start, self.count), len(self.recorder.outer or ())
@@ -112,7 +125,9 @@ class BodyReader(Carrier, ABC):
         for name in [name for name in variables if name not in self.live | self.needed]:
             del variables[name]
         names = [name for name in variables if name in self.assigned & self.live]
-        entry = self._enter({name: variables[name] for name in names}, carried)
+        entry = {name: variables[name] for name in names}
+        carried.numbers = set() if self.is_branch else carried.numbers | mixed_paths(entry)
+        entry = self._enter(entry, carried)
         variables.update(entry)
         exclusive = self._exclusive(entry)
 
@@ -134,9 +149,11 @@ class BodyReader(Carrier, ABC):
             if {name for name in variables if name in self.assigned & self.live} != set(names):
                 raise Unsettled
             left = {name: variables[name] for name in names}
+            if self.is_branch:
+                recorder.block = outer_block
+                entry = self._enter_late(entry, left, carried)
+                recorder.block = body
             before, after = dict(leaves(entry)), dict(leaves(with_room(self.reader, left, entry)))
-            if before.keys() != after.keys():
-                raise Unsettled
             self._carry_numbers(before, after, carried)
             self._carry_arrays(before, after, carried, this_pass)
         except Unsettled as unsettled:

@@ -16,6 +16,7 @@ from hotloop.kernel.types import BOOL, INDEX
 from hotloop.stencils.program import ENDLESS, Loop, accesses, statements
 from hotloop.stencils.reader.arithmetic import value_of
 from hotloop.stencils.reader.bodies import BodyReader
+from hotloop.stencils.reader.carrying import Carried
 from hotloop.stencils.reader.values import Scalar
 
 if TYPE_CHECKING:
@@ -43,8 +44,13 @@ class _Branch(BodyReader):
         assigned = set().union(*map(liveness.assigned, block)) - self.kept
         super().__init__(reader, frame, assigned, live | later, cast(taken, INDEX))
         self.block, self.needed = block, liveness.live_before(block, set())
+        self.is_branch = True
         if block is node.body:
             self.overwritten = self.assigned - liveness.live_before([node], frame.live_at_loops[node])
+
+    def read(self) -> None:
+        """Starts from what an earlier reading found out, or each level of nesting would multiply the attempts."""
+        self.read_primed(Carried(slots=self.recorder.slots.setdefault(self.block[0], set())))
 
     def one_pass(self, counter: Expr) -> Expr:
         kept = {name: value for name, value in self.frame.variables.items() if name in self.kept}
@@ -64,9 +70,14 @@ def read_branch(reader: Reader, node: ast.If, condition: Scalar, frame: Frame) -
             if failure and len(block) == 1 and failure.exc:
                 reader.fail_if(holds, failure.exc, frame)
             elif block:
-                _Branch(reader, node, block, holds, frame).read_primed()
+                _Branch(reader, node, block, holds, frame).read()
         except Jump as jump:
             raise EarlyReturn(frame, test) from jump
+        except ArithmeticError as error:
+            raise UnsupportedError(
+                f"Arithmetic on the arguments fails ({error}) in a branch that may never be taken. "
+                "Put it under a test of the arguments alone."
+            ) from error
         except NeedsConstantError as error:
             error.value = test if error.value is None else Expr("tuple", BOOL, (test, error.value))
             raise

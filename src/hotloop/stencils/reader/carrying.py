@@ -12,7 +12,7 @@ from hotloop.kernel.python.frames import Frame
 from hotloop.kernel.types import INDEX
 from hotloop.stencils.program import Buffer, Kind, Loop, Rebind
 from hotloop.stencils.reader.arithmetic import value_of
-from hotloop.stencils.reader.forms import Part, Path, Unsettled, leaves, replaced
+from hotloop.stencils.reader.forms import Path, Unsettled, leaves, replaced
 from hotloop.stencils.reader.values import Scalar, View, is_number, kind_of, type_of
 
 if TYPE_CHECKING:
@@ -44,6 +44,7 @@ class Carrier:
         self.reader, self.frame, self.recorder = reader, frame, reader.recorder
         self.assumptions, self.aliases = self.recorder.assumptions, self.recorder.program.aliases
         self.own: set[Expr] = set()  # the counter and the carried numbers
+        self.is_branch = False  # whether it has one pass at most
         self.uses_spares = False  # the last resort, when only the running kernel can tell which array falls out of use
 
     def _enter(self, values: dict[str, Any], carried: Carried) -> dict[str, Any]:
@@ -51,7 +52,6 @@ class Carrier:
         program = self.recorder.program
         slots: dict[Buffer, Buffer] = {}
         family = object()
-        carried.numbers |= {path for path, _ in leaves(values) if isinstance(path[-1], Part)}
 
         def change(path: Path, value: Any) -> Any:
             if path in carried.numbers:
@@ -59,7 +59,7 @@ class Carrier:
                 variable = self.recorder.hold(value_of(self.reader, value, _state_type(kind)), str(path[0]))
                 self.own.add(variable)
                 return Scalar(self.reader, variable, kind)
-            if path in carried.slots:
+            if path in carried.slots and isinstance(value, View):
                 held = value.buffer
                 if held not in slots:
                     slots[held] = program.buffer(str(path[0]), Kind.SLOT, held.type, held.shape, held.order)
@@ -107,7 +107,9 @@ class Carrier:
             )
         }
 
-    def _carry_numbers(self, before: dict[Path, Any], after: dict[Path, Any], carried: Carried) -> None:
+    def _changed_numbers(self, before: dict[Path, Any], after: dict[Path, Any]) -> set[Path]:
+        if before.keys() != after.keys():
+            raise Unsettled
         changed = set()
         for path, old in before.items():
             new = after[path]
@@ -122,6 +124,10 @@ class Carrier:
             if not is_number(old):
                 raise Unsettled
             changed.add(path)
+        return changed
+
+    def _carry_numbers(self, before: dict[Path, Any], after: dict[Path, Any], carried: Carried) -> None:
+        changed = self._changed_numbers(before, after)
         if not changed <= carried.numbers:
             carried.numbers |= changed
             raise Retry
@@ -169,7 +175,7 @@ class Carrier:
             if can_trade and is_made_here(last):
                 moves[last] = chain[0]  # the array that falls out of use is the next pass's new one
             elif not (can_trade and last is chain[0]):
-                if any(map(is_new, chain)) and not self.uses_spares:
+                if any(map(is_new, chain)) and not (self.uses_spares or self.is_branch):
                     raise Unsettled
                 needs_slot.update(members)
         paths = {path for path, old in before.items() if isinstance(old, View) and old.buffer in needs_slot}
@@ -178,6 +184,8 @@ class Carrier:
             raise Retry
         if moves:
             self._rebind(moves)
+        if self.is_branch:
+            return  # only a loop round it can make an array anew, and that loop sees to it
         slots = [buffer for buffer in moves if buffer.kind is Kind.SLOT]
         made = {array for slot in slots for array in self.aliases.circle(slot) if is_made_here(array)}
         for array in sorted(made, key=lambda array: array.serial):

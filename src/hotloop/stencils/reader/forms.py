@@ -50,6 +50,10 @@ def leaves(value: Any, path: Path = (), seen: set[int] | None = None) -> Iterato
             yield from leaves(item, (*path, key), seen)
 
 
+def mixed_paths(value: Any) -> set[Path]:
+    return {path for path, _ in leaves(value) if isinstance(path[-1], Part)}
+
+
 def _like(container: Any, items: list[Any]) -> Any:
     return type(container)(*items) if hasattr(container, "_fields") else type(container)(items)
 

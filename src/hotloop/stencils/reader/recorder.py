@@ -51,6 +51,7 @@ class Recorder:
         self.outer: list[Node] | None = None  # what goes just before the outermost open loop
         self.unchanging: set[Buffer] = set()  # arrays that have been taken not to change
         self.may_hoist = True
+        self.slots: dict[object, set[Any]] = {}  # for each branch, the variables that it has been seen to rebind
         self.reached = TRUE  # where the plain function, too, would work out what is being recorded
         self._constants: dict[tuple[type, str], Source] = {}
 
