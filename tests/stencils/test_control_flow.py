@@ -170,6 +170,15 @@ def converges_or_raises(u, most):
     raise RuntimeError("no convergence")
 
 
+def returns_from_no_passes(u, steps):
+    for step in range(steps):
+        if u[step] > 0.9:
+            return step
+    if u[0] > 5:
+        return step
+    return -1
+
+
 def share(u, limit):
     above = 0
     for i in range(len(u)):
@@ -181,6 +190,7 @@ def share(u, limit):
 CASES = {
     returns_from_loops: [(U, 0.2, 50), (U, 0.004, 50), (U, 0.05, 3), (U, 0.1, 0)],
     converges_or_raises: [(U, 20)],
+    returns_from_no_passes: [(U, 0), (U, 40)],
     share: [(U, 0.5)],
     until_settled: [(U, 0.01, 99), (U, 0.0, 7), (U, 2.0, 5), (U32, 0.01, 99), (U32, 2.0, 5)],
     with_jumps: [(U, 20, 9.0), (U, 20, 0.01), (U, 0, 0.0), (U, 1, -9.0)],

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from hotloop.errors import UnsupportedError
-from hotloop.kernel.expr import FALSE, Expr, cast, const, select
+from hotloop.kernel.expr import FALSE, TRUE, Expr, cast, const, select
 from hotloop.kernel.python import liveness
 from hotloop.kernel.python.evaluator import Jump, NeedsConstantError
 from hotloop.kernel.python.frames import Frame
@@ -34,7 +34,8 @@ def is_run_time(value: Any) -> bool:
 class _Branch(BodyReader):
     UNSETTLED = (
         "What is assigned or returned here depends on a value found inside the kernel, so both ways must give numbers, "
-        "or the same part of arrays of one shape and dtype. Return a flag, or write into one array (`u[...] = new`)."
+        "or the same part of arrays of one shape and dtype, with no array under two of the names. "
+        "Return a flag, copy the array, or write into it (`u[...] = new`)."
     )
 
     def __init__(self, reader: Reader, node: ast.If, block: Sequence[ast.stmt], taken: Expr, frame: Frame) -> None:
@@ -53,11 +54,15 @@ class _Branch(BodyReader):
         self.read_primed(Carried(slots=self.recorder.slots.setdefault(self.block[0], set())))
 
     def one_pass(self, counter: Expr) -> Expr:
-        kept = {name: value for name, value in self.frame.variables.items() if name in self.kept}
-        self.reader.run(self.block, self.frame)
-        for name in self.kept:
-            self.frame.variables.pop(name, None)
-        self.frame.variables.update(kept)
+        variables, before, restored = self.frame.variables, dict(self.frame.variables), self.kept
+        try:
+            self.reader.run(self.block, self.frame)
+        except UnboundLocalError as error:  # the plain function may never come this way
+            self.recorder.fail_if(TRUE, error.with_traceback(None))
+            restored = {*variables, *before}
+        for name in restored:
+            variables.pop(name, None)
+        variables.update({name: value for name, value in before.items() if name in restored})
         return FALSE
 
 
