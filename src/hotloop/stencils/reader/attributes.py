@@ -94,7 +94,7 @@ class Attributes:
             if isinstance(value, View) and self._holds(owner, name, value):
                 return  # the end of an in-place operator
             raise NewAttribute(Attribute(owner.source, name))
-        if self.reader.recorder._reached is not TRUE:
+        if self.reader.recorder.reached is not TRUE:
             raise UnsupportedError("An attribute cannot be assigned inside a condition. Do it on a line of its own.")
         self._scope[variable] = _checked(value, name)
 
