@@ -1,0 +1,51 @@
+"""What the host's code says of its launches.
+
+Only where a window ends must be right. What is believed of the arguments is checked when the program runs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from hotloop.kernel.expr import Expr
+
+
+@dataclass(frozen=True)
+class Argument:
+    """A number or a pointer that a kernel is given: a parameter, or a member of one that is a struct.
+
+    `value` is a variable with a name from the host's code that is unique in the window and fit for C. Arguments that
+    are believed equal have the same one. For an integer, a boolean or an enum it is an index, and may be a constant or
+    a polynomial in variables that other arguments of the window are. For a pointer its type is a pointer to the
+    scalars that it finally points to, through any array types.
+    """
+
+    position: int
+    offset: int  # in bytes, within the parameter
+    spelling: str  # of its C type, if it is a number: "int", "unsigned long", "bool", "float" and so on
+    value: Expr
+
+
+@dataclass(eq=False)
+class Launch:
+    name: str  # the kernel's
+    place: tuple[str, int]  # file and line
+    kernel: Any  # the cursor of its definition, as the device's compiler sees it; None if there is an obstacle
+    arguments: Sequence[Argument] = ()
+    obstacle: str = ""  # why it must stay as written, such as "it is launched on another stream"
+    counter: tuple[int, int] | None = None  # if it is alone in an inner loop: the argument that counts, and its step
+    shape: Sequence[int | None] = (None,) * 3  # threads along x, y and z, where the source shows it
+    site: Any = None  # for the rewriter
+
+
+@dataclass(eq=False)
+class Window:
+    """Launches that follow each other, with nothing between them that must see the device's memory each time."""
+
+    launches: Sequence[Launch]
+    function: str  # the host's
+    repeats: bool = False  # in a loop that does nothing else on the device each time, with the same pointers
+    samples: Mapping[Expr, int] = field(default_factory=dict)  # likely values of integer variables
+    site: Any = None
