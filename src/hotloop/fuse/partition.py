@@ -37,10 +37,7 @@ def best_partition(
     """
     launches = [tuple(whole) for whole in wholes]
     search = _Search(list(edges), cost, affinity, launches)
-    if is_exact(count):
-        found = search.exact([(item,) for item in range(count)])
-    else:
-        found = search.heuristic()
+    found = search.exact([(item,) for item in range(count)]) if is_exact(count) else search.heuristic()
     return search.ordered(found if _is_less(search.total(found), search.total(launches)) else launches)
 
 
