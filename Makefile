@@ -25,6 +25,10 @@ bench-chem: .venv-bench/.installed
 bench-search: .venv/.installed
 	.venv/bin/python -m benchmarks.search $(ARGS)
 
+.PHONY: bench-fuse
+bench-fuse: .venv/.installed
+	.venv/bin/python -m benchmarks.fuse $(ARGS)
+
 # Installs nothing: it is for a machine that has a GPU and CuPy, and may be offline.
 .PHONY: gpu-check
 gpu-check:

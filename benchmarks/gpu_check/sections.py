@@ -44,6 +44,7 @@ SECTIONS = (
     Section("stencils", "stencil speed against the bandwidth bound and the peers", _STENCILS, share=5),
     Section("chem", "saprc99 against the CPU and its speed target", "benchmarks.chem.gpu:run_on_gpu", share=1.5),
     Section("search", "20 queens against their speed target, and a flow shop", "benchmarks.search.gpu:run_on_gpu"),
+    Section("fuse", "CUDA programs before and after `hotloop fuse`", "benchmarks.fuse.gpu:run_on_gpu"),
     _stencil_extra("in-place", "stencils written with one array", "standard", "in-place", share=2),
     _stencil_extra("odd", "stencils at odd sizes", "odd", share=2),
     _stencil_extra("latency", "the cost of one small step", "latency", share=1),

@@ -11,6 +11,7 @@ import typer
 from hotloop.cli.bioheat import bioheat
 from hotloop.cli.chem import chem
 from hotloop.cli.doctor import doctor
+from hotloop.cli.fuse import fuse
 from hotloop.cli.search import search
 from hotloop.errors import Error, InputError
 
@@ -20,6 +21,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command(no_args_is_help=True)(bioheat)
 app.add_typer(chem, name="chem")
 app.add_typer(search, name="search")
+app.command(no_args_is_help=True)(fuse)
 app.command()(doctor)
 
 

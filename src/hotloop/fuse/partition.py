@@ -72,10 +72,13 @@ class _Search:
     def cost(self, group: Group) -> float:
         """Once the allowance is spent, new groups count as impossible, and the search ends among the known ones."""
         if group not in self.known:
-            if self.is_spent() or len({self.launch[item] for item in group}) > LARGEST_GROUP:
+            if self.is_spent() or self.launches_in(group) > LARGEST_GROUP:
                 return inf
             self.known[group] = self._cost(group)
         return self.known[group]
+
+    def launches_in(self, group: Group) -> int:
+        return len({self.launch[item] for item in group})
 
     def is_spent(self) -> bool:
         return len(self.known) >= self.allowed
@@ -189,6 +192,8 @@ class _Search:
             _, a, b = heappop(hoped if is_new else priced)
             if a not in live or b not in live:
                 continue
+            if is_new and self.launches_in(a + b) > LARGEST_GROUP:
+                continue
             members = self.between(a, b, owner)
             merged = _union(members)
             tries += bool(priced) and merged not in self.known
@@ -233,7 +238,7 @@ class _Search:
             tries = 0
             for target in [(), *near[: 4 * DESTINATIONS]]:
                 trial = [group for group in others if group != target] + [_union([target, unit])]
-                if not self.is_legal(trial):
+                if (self.is_spent() and trial[-1] not in self.known) or not self.is_legal(trial):
                     continue
                 if self.total(trial[:-1]) < inf and _is_less(self.total(trial), self.total(groups)):
                     groups = trial

@@ -1,0 +1,1 @@
+"""`hotloop fuse` on programs that others wrote."""
