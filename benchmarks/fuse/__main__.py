@@ -3,6 +3,7 @@
 Without a GPU, each program is made small and runs on the CPU before and after, in both orders of the threads. Every
 copy to the host must be the same. Traffic is the distinct bytes that each launch reads plus those that it writes, with
 copies within the device, over the whole run. With a GPU, the programs run at full size and their own clocks time them.
+There, only what they print is compared, so run with --count too.
 srad is only fused and compiled. The checkouts are not changed. It exits with 1 if a step fails or a result differs.
 
 example:

@@ -38,7 +38,7 @@ def order_of(groups: Iterable[Sequence[int]], edges: Iterable[Edge]) -> list[Gro
     if len(order) == len(ranked):
         return order
     chains = (_round_trip(rank, after) for rank, count in enumerate(waiting) if count)
-    return Cycle(min(filter(None, chains), key=len))
+    return Cycle(next(filter(None, chains)))
 
 
 def _round_trip(start: int, after: Sequence[dict[int, Edge]]) -> tuple[Edge, ...]:
