@@ -13,13 +13,18 @@
 #define __host__ __attribute__((host))
 #define __shared__ __attribute__((shared))
 #define __constant__ __attribute__((constant))
-#define __managed__ __attribute__((annotate("managed")))
+#define __managed__ __attribute__((device, annotate("managed")))
 #define __grid_constant__
 #define __forceinline__ __inline__ __attribute__((always_inline))
 #define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
 #define __align__(n) __attribute__((aligned(n)))
 #define HOTLOOP_BOTH __host__ __device__
 
+// The C library is for both sides. The parts of C++'s that math.h brings are not, so they come first.
+#include <cstddef>
+#if __has_include(<bits/stl_algobase.h>)
+#include <bits/stl_algobase.h>
+#endif
 #pragma clang force_cuda_host_device begin
 #include <stddef.h>
 #include <stdlib.h>
