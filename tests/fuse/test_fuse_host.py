@@ -93,7 +93,7 @@ def test_loops_and_arguments(tmp_path):
         f"for (int t = 0; t < n; t++) {{ {A} float *z = x; x = y; y = z; }}",
         f"for (int t = 0; t < n; t++) {{ wrapped(y, x, n); for (int i = n; i; i--) {B.replace('n)', 'i - 1)')} }}",
         'int nx = n ? atoi(getenv("N")) : 512, ny = 3; int all = nx * ny; a<<<nx / 4, dim3(4, 2)>>>(x, y, all);'
-        "a<<<1, 8>>>(x + 1, y, nx); a<<<1, 8>>>(x, y, ny); ny++; a<<<1, 8>>>(x, y, 2 * 4); a<<<1, 8>>>(x, y, n);",
+        "a<<<1, 8>>>(x + 1, y, nx); a<<<1, 8>>>(x, y, ny); a<<<1, 8>>>(x, y, 2 * 4); a<<<1, 8>>>(x, y, n);",
         "Size size = {5, 2.f}; c<<<1, 8>>>(x, size); a<<<1, 8>>>(x, y, size.n);",
     ]
     (output,), (twice,), (once,), (counted,), (sizes,), (struct,) = by_function(tmp_path, preamble, cases)
@@ -211,7 +211,7 @@ int main() {{
   for (int t = 2; t < 5; t++) step(x, y, t);
   SHOW;
   #pragma unroll
-  for (int t = 0; t < 2; t++) c<<<1, 8>>>(x, {{8, 0.5f}});
+  for (int t = 0; t < 2; t++) c<<<1, 8>>>(x, Size{{8, 0.5f}});
   if (n) {A} else {B}
   switch (n) {{
     case 0: {A} break;

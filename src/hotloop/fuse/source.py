@@ -215,7 +215,10 @@ def parse(
     errors = list(dict.fromkeys([*_errors(unit, code), *_errors(device_unit, code)]))
     source = Source(path, text, unit, device_unit, code, _switches(unit, code, defines), errors, warnings)
     if errors:
-        if not any(re.search(rb"\b__global__\b|<<<", part) for part in code.values()) and not warnings:
+        if (
+            not any(re.search(rb"\b__(global|device|constant)__\b|<<<", part) for part in code.values())
+            and not warnings
+        ):
             raise InputError(f"{errors[0][2]}; this does not look like CUDA (or it needs -I or -D)")
         others = f" (and {len(errors) - 1} more)" if len(errors) > 1 else ""
         warnings.append(f"{errors[0][2]}{others}; functions that were not understood stay as written")

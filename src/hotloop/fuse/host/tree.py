@@ -166,8 +166,19 @@ class Program:
             elif node.kind in ("DECL_REF_EXPR", "MEMBER_REF_EXPR") and node.target is not None:
                 self.uses[node.target].append(node)
 
+    @cached_property
+    def _unseen_names(self) -> set[str]:
+        """What may be used without a trace in the tree: in templates, and in code that clang dropped."""
+        names: set[str] = set()
+        for cursor in self.declarations:
+            if "TEMPLATE" in cursor.kind.name or not self.source.is_sound(cursor):
+                names |= self.source.mentions(cursor) - {cursor.spelling}
+        return names
+
     def calls(self, function: Node) -> list[Node] | None:
         """None if it is also used in another way."""
+        if function.name in self._unseen_names:
+            return None
         found = []
         for use in self.uses[function.cursor.canonical]:
             call = next((node for node in use.ancestors() if node.kind != "UNEXPOSED_EXPR"), None)

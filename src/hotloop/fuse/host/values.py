@@ -82,7 +82,9 @@ class Values:
         return self.atoms[key]
 
     def _path(self, node: Node) -> Path | None:
-        node, path = node.bare, None
+        node = node.bare
+        path: Path | None = None
+        is_element = node.kind == "ARRAY_SUBSCRIPT_EXPR" or (node.kind == "CALL_EXPR" and node.name == "operator[]")
         if node.kind == "DECL_REF_EXPR" or (node.kind == "MEMBER_REF_EXPR" and not node.operands):
             path = (node.target,) if node.target is not None else None
         elif node.kind == "MEMBER_REF_EXPR" and (owner := self._path(node.operands[0])):
@@ -91,10 +93,9 @@ class Values:
             path = (*owner, node.name)
         elif node.kind == "UNARY_OPERATOR" and node.operator == "*" and (owner := self._path(node.children[0])):
             path = (*owner, 0)
-        elif node.kind == "ARRAY_SUBSCRIPT_EXPR" or (node.kind == "CALL_EXPR" and node.name == "operator[]"):
-            if owner := self._path(node.operands[0]):
-                index = self.value(node.operands[-1])
-                path = (*owner, index.attr if index.op == "const" else index)
+        elif is_element and (owner := self._path(node.operands[0])):
+            index = self.value(node.operands[-1])
+            path = (*owner, index.attr if index.op == "const" else index)
         return path and self.aliases.get(path, path)
 
     def _member(self, whole: Expr, part: Any) -> Expr:
@@ -108,9 +109,13 @@ class Values:
             return self._member(self._read(path[:-1]), path[-1])
         atom = self.stored[path] = self._atom(path, path[0].spelling)
         node = self.program.declared.get(path[0])
-        if node and not self.program.assignments(path[0]):
-            origins = self.program.given(node) if node.kind == "PARM_DECL" else [node.initialiser]
-            if len(origins) == 1 and origins[0] and _is_integer(node) and self._is_steady(origins[0]):
+        if node and _is_integer(node):
+            origins = self.program.assignments(path[0])
+            if node.kind == "PARM_DECL":
+                origins += self.program.given(node) or [None]
+            elif node.initialiser:
+                origins.append(node.initialiser)
+            if len(origins) == 1 and origins[0] and self._is_steady(origins[0]):
                 value = self.value(origins[0])
                 if value.op != "const":
                     self.definitions[atom] = value
