@@ -69,6 +69,26 @@ template <class Item> struct Twin {
   }
 };
 
+// An argument of any type.
+template <int size> struct alignas(size % 8 ? 1 : 8) Bytes {
+  char bytes[size];
+  template <class Value> __device__ operator Value() const {
+    Value value;
+    memcpy(&value, bytes, sizeof value);
+    return value;
+  }
+  __device__ Bytes plus(long long step) const {  // of an integer, whose low bytes come first
+    long long value = 0;
+    Bytes sum;
+    memcpy(&value, bytes, size);
+    value += step;
+    memcpy(sum.bytes, &value, size);
+    return sum;
+  }
+};
+
+template <class Real> bool is_same(Real a, Real b) { return !memcmp(&a, &b, sizeof a); }
+
 template <class Value> struct Exactly { typedef Value type; };
 
 class Window {

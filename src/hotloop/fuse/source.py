@@ -49,7 +49,7 @@ def cindex() -> Any:
 
 
 @cache
-def _native(name: str, result: Any, *parameters: Any) -> Any:
+def native(name: str, result: Any, *parameters: Any) -> Any:
     """A function of libclang that its Python binding leaves out."""
     return ctypes.CFUNCTYPE(result, *parameters)((name, cindex().conf.lib))
 
@@ -57,18 +57,18 @@ def _native(name: str, result: Any, *parameters: Any) -> Any:
 def integer_of(cursor: Any) -> int | None:
     """The value of an integer expression, if the compiler knows it."""
     handle = ctypes.c_void_p
-    result = _native("clang_Cursor_Evaluate", handle, cindex().Cursor)(cursor)
+    result = native("clang_Cursor_Evaluate", handle, cindex().Cursor)(cursor)
     if not result:
         return None
-    is_integer = _native("clang_EvalResult_getKind", ctypes.c_int, handle)(result) == 1
-    value = _native("clang_EvalResult_getAsLongLong", ctypes.c_longlong, handle)(result) if is_integer else None
-    _native("clang_EvalResult_dispose", None, handle)(result)
+    is_integer = native("clang_EvalResult_getKind", ctypes.c_int, handle)(result) == 1
+    value = native("clang_EvalResult_getAsLongLong", ctypes.c_longlong, handle)(result) if is_integer else None
+    native("clang_EvalResult_dispose", None, handle)(result)
     return value
 
 
 def unary_operator(cursor: Any) -> str:
     names = ("", "++", "--", "++", "--", "&", "*", "+", "-", "~", "!")
-    code = _native("clang_getCursorUnaryOperatorKind", ctypes.c_int, cindex().Cursor)(cursor)
+    code = native("clang_getCursorUnaryOperatorKind", ctypes.c_int, cindex().Cursor)(cursor)
     return names[code] if code < len(names) else ""
 
 
@@ -163,7 +163,7 @@ class Source:
         file, start = file_of(cursor), cursor.extent.start.offset
         stop = cursor.extent.end.offset if stop is None else stop
         message = next((text for name, at, text in self.errors if name == file and start <= at <= stop), "")
-        is_invalid = _native("clang_isInvalidDeclaration", ctypes.c_uint, cindex().Cursor)(cursor)
+        is_invalid = native("clang_isInvalidDeclaration", ctypes.c_uint, cindex().Cursor)(cursor)
         return message or ("its declaration was not understood" if is_invalid else "")
 
     @cached_property

@@ -34,6 +34,7 @@ import operator
 import os
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import reduce
 from typing import Any, ClassVar, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -191,6 +192,16 @@ def linear(parts: Iterable[tuple[Expr, int]], constant: int = 0) -> Expr:
     return Expr("linear", INDEX, tuple(atoms), (tuple(total[atom] for atom in atoms), constant))
 
 
+def factors(atom: Expr) -> list[Expr]:
+    return [*factors(atom.args[0]), atom.args[1]] if atom.op == "mul" else [atom]
+
+
+def monomial(atoms: Iterable[Expr]) -> Expr:
+    """Their product, in normal form."""
+    ordered = sorted(atoms, key=repr)
+    return reduce(lambda left, right: Expr("mul", INDEX, (left, right)), ordered) if ordered else ONE
+
+
 def factor_of(index: Expr, atom: Expr) -> int:
     return terms(index)[0].get(atom, 0)
 
@@ -223,9 +234,7 @@ def _fold_index(op: str, a: Expr, b: Expr) -> Expr | None:
         # Products are multiplied out, so that addresses keep a constant part under symbolic strides.
         (a_parts, a_offset), (b_parts, b_offset) = terms(a), terms(b)
         products = [
-            (Expr("mul", INDEX, tuple(sorted((x, y), key=repr))), p * q)
-            for x, p in a_parts.items()
-            for y, q in b_parts.items()
+            (monomial([*factors(x), *factors(y)]), p * q) for x, p in a_parts.items() for y, q in b_parts.items()
         ]
         return linear([*products, (a, b_offset), (b, a_offset)], -a_offset * b_offset)
     if op in ("floordiv", "mod") and b.op == "const" and b.attr:
@@ -286,9 +295,9 @@ def any_of(conditions: Iterable[Expr]) -> Expr:
     return result
 
 
-def product(factors: Iterable[Expr]) -> Expr:
+def product(parts: Iterable[Expr]) -> Expr:
     result = ONE
-    for factor in factors:
+    for factor in parts:
         result = result * factor
     return result
 

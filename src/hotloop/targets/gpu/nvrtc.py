@@ -49,11 +49,19 @@ def assemble(functions: Sequence[ir.DeviceFunction], arch: str) -> Assembly:
 
 @lru_cache(maxsize=8)  # what was compiled to read its report is loaded next
 def _assemble(functions: tuple[ir.DeviceFunction, ...], arch: str) -> Assembly:
-    source = CudaPrinter().source(functions)
-    path = cache_directory() / "cuda" / digest(repr((source, arch, version())).encode())
+    return _assembled(CudaPrinter().source(functions), arch, contracts=False)
+
+
+def usage_of(source: str, arch: str) -> dict[str, Usage]:
+    """Of each kernel, as nvcc would compile it by default."""
+    return _assembled(source, arch, contracts=True).usage
+
+
+def _assembled(source: str, arch: str, contracts: bool) -> Assembly:
+    path = cache_directory() / "cuda" / digest(repr((source, arch, contracts, version())).encode())
     content = kept(path)
     if content is None:
-        keep(path, content := _compile(source, arch))
+        keep(path, content := _compile(source, arch, contracts))
     log, _, code = content.partition(b"\0")
     usage = {
         name: Usage(int(registers), int(stack), int(spills))
@@ -62,12 +70,12 @@ def _assemble(functions: tuple[ir.DeviceFunction, ...], arch: str) -> Assembly:
     return Assembly(code, usage)
 
 
-def _compile(source: str, arch: str) -> bytes:
+def _compile(source: str, arch: str, contracts: bool) -> bytes:
     """The assembler's report, a zero byte, and the code."""
     core, log = library("cuda.core", "cuda"), io.StringIO()
     # NVRTC's own cache, which came with 12.9, would leave the report empty.
     has_cache = tuple(map(int, version().split("."))) >= (12, 9)
-    options = core.ProgramOptions(arch=arch, fma=False, ptxas_options="-v", no_cache=has_cache or None)
+    options = core.ProgramOptions(arch=arch, fma=contracts, ptxas_options="-v", no_cache=has_cache or None)
     try:
         code: bytes = core.Program(source, "c++", options).compile("cubin", logs=log).code
     except Exception as error:  # cuda.core does not export the types of its errors

@@ -1,0 +1,48 @@
+"""Kernels with recurrences are fused by running their bodies in turn, if each thread keeps to its own elements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+
+from hotloop.fuse.coordinates import Grid
+from hotloop.fuse.device.arithmetic import THREADS
+from hotloop.fuse.indices import axes_in, by_varying
+from hotloop.fuse.ranges import Obstacle, Ranges
+from hotloop.fuse.stages import Access, Stage
+
+
+@dataclass(frozen=True)
+class Chain:
+    stages: Sequence[Stage]
+
+
+def chained(stages: Sequence[Stage], ranges: Ranges) -> Chain:
+    """Of whole launches, which must have one shape."""
+    for counts in zip(*(stage.launch.shape for stage in stages), strict=True):
+        if len(set(counts) - {None}) > 1:
+            raise Obstacle("one of them has a recurrence, and their launches differ in shape")
+    made = [(stage, access) for stage in stages for access in stage.as_launched]
+    used = [{each for access in stage.as_launched for each in axes_in(access.path) if each in THREADS} for stage in stages]
+    if any(own != used[0] or not own for own in used):
+        raise Obstacle("one of them has a recurrence, and they number their threads differently")
+    for array in dict.fromkeys(access.array for _, access in made if access.is_store):
+        touches = [(stage, access) for stage, access in made if access.array is array]
+        pairs = [
+            (a, b)
+            for (first, a), (second, b) in combinations_with_replacement(touches, 2)
+            if (a.is_store or b.is_store) and (first is not second or first.launch.counter)
+        ]
+        grid = Grid([access for _, access in touches], ranges) if pairs else None
+        for a, b in pairs:
+            assert grid
+            if not (used[0] <= _shared_axes(grid, a, b) or grid.are_disjoint(a, b)):
+                raise Obstacle(f"one of them has a recurrence, and their threads use each other's elements of {array}")
+    return Chain(stages)
+
+
+def _shared_axes(grid: Grid, a: Access, b: Access) -> set[object]:
+    """Those along which two threads must be the same to meet at an element."""
+    alike = [by_varying(p)[0] for p, q in zip(grid.point(a), grid.point(b), strict=True) if p is q]
+    return {atom for moving in alike for atom, scale in moving.items() if len(moving) == 1 and scale.op == "const"}

@@ -1,0 +1,86 @@
+"""What libclang knows of types, operators and constants, beyond its Python binding."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterator
+from typing import Any
+
+from hotloop.fuse.ranges import Obstacle
+from hotloop.fuse.source import cindex, native, type_of
+from hotloop.kernel.types import Type
+
+_UNARY = ("", "x++", "x--", "++x", "--x", "&", "*", "+", "-", "~", "!")
+_READERS = {1: ("clang_EvalResult_getAsLongLong", ctypes.c_longlong), 2: ("clang_EvalResult_getAsDouble", ctypes.c_double)}
+_BINARY = "? .* ->* * / % + - << >> <=> < > <= >= == != & ^ | && || = *= /= %= += -= <<= >>= &= ^= |= ,".split()  # noqa: SIM905
+
+
+def operator_of(node: Any) -> str:
+    if node.kind.name == "UNARY_OPERATOR":
+        number = native("clang_getCursorUnaryOperatorKind", ctypes.c_int, cindex().Cursor)(node)
+        return _UNARY[number] if number < len(_UNARY) else "?"
+    return _BINARY[native("clang_getCursorBinaryOperatorKind", ctypes.c_int, cindex().Cursor)(node)]  # type: ignore[no-any-return]
+
+
+def constant_of(node: Any) -> int | float | None:
+    handle = ctypes.c_void_p
+    if not (result := native("clang_Cursor_Evaluate", handle, cindex().Cursor)(node)):
+        return None
+    kind, value = native("clang_EvalResult_getKind", ctypes.c_int, handle)(result), None
+    if kind in _READERS:
+        value = native(*_READERS[kind], handle)(result)
+    native("clang_EvalResult_dispose", None, handle)(result)
+    return value
+
+
+def kind_of(type: Any) -> str:
+    """One of number, pointer, reference, array, record and void."""
+    name = type.get_canonical().kind.name
+    kinds = {"POINTER": "pointer", "LVALUEREFERENCE": "reference", "RVALUEREFERENCE": "reference", "RECORD": "record"}
+    return "array" if name.endswith("ARRAY") else "void" if name == "VOID" else kinds.get(name, "number")
+
+
+def scalar(type: Any) -> Type:
+    if (found := type_of(type)) is None or type.get_canonical().is_volatile_qualified():
+        raise Obstacle(f"it uses the type {type.spelling}")
+    return found
+
+
+def size_of(type: Any) -> int:
+    if (size := type.get_canonical().get_size()) <= 0:
+        raise Obstacle(f"it uses the type {type.spelling}")
+    return int(size)
+
+
+def offset_of(field: Any) -> int:
+    if field.is_bitfield() or field.semantic_parent.kind.name == "UNION_DECL":
+        raise Obstacle("it uses a union or a bit field")
+    return int(field.get_field_offsetof()) // 8
+
+
+def leaves(type: Any, start: int = 0) -> Iterator[tuple[int, Any]]:
+    """The numbers and pointers in a value, by their offsets."""
+    type = type.get_canonical()
+    if kind_of(type) == "array":
+        for place in range(type.get_array_size()):
+            yield from leaves(type.get_array_element_type(), start + place * size_of(type.get_array_element_type()))
+    elif kind_of(type) == "record":
+        if any(part.kind.name == "CXX_BASE_SPECIFIER" for part in type.get_declaration().get_children()):
+            raise Obstacle(f"it uses the derived class {type.spelling}")
+        for field in type.get_fields():
+            yield from leaves(field.type, start + offset_of(field))
+    else:
+        yield start, type
+
+
+def attributes(declaration: Any) -> set[str]:
+    return {part.kind.name for part in declaration.get_children() if part.kind.is_attribute()}
+
+
+def expressions_in(node: Any) -> list[Any]:
+    return [part for part in node.get_children() if part.kind.is_expression()]
+
+
+def pointee(type: Any) -> Any:
+    type = type.get_canonical()
+    return type.get_array_element_type() if kind_of(type) == "array" else type.get_pointee()

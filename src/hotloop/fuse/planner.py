@@ -1,0 +1,170 @@
+"""Plans one window: its pieces, their dependences, and what each group of them would cost as one launch."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from hotloop.fuse import costs
+from hotloop.fuse.chains import Chain, chained
+from hotloop.fuse.composition import Composition
+from hotloop.fuse.costs import Cost
+from hotloop.fuse.designs import Design, designs
+from hotloop.fuse.host.launches import Window
+from hotloop.fuse.indices import at_least
+from hotloop.fuse.outcome import Dependence, Piece
+from hotloop.fuse.partition import best_partition
+from hotloop.fuse.placing import placings
+from hotloop.fuse.ranges import Obstacle, Ranges
+from hotloop.fuse.stages import Stage, independent_parts
+from hotloop.kernel.expr import Expr, const
+from hotloop.targets.gpu.architecture import Architecture
+from hotloop.targets.gpu.device import Usage
+
+Group = tuple[int, ...]
+
+_STATIC_SHARED = 48 << 10
+_MOST_BLOCKS = 65535  # along y and z
+_DOUBT = 1.03  # a new kernel must be projected to gain this much
+
+
+@dataclass(eq=False)
+class Option:
+    """A way to run a group. Without `how`, it is the original launch."""
+
+    how: Design | Chain | None
+    cost: Cost
+    guards: Sequence[Expr] = ()
+    usage: Usage | None = None
+
+
+class Planner:
+    def __init__(
+        self, window: Window, stages: Sequence[Stage], ranges: Ranges, arch: Architecture, can_copy: Callable[[Stage], str]
+    ) -> None:
+        self.window, self.stages, self.ranges, self.arch, self._can_copy = window, stages, ranges, arch, can_copy
+        self.parts: list[Stage] = []
+        self.pieces: list[Piece] = []
+        self.wholes: list[Group] = []
+        seen: Counter[str] = Counter()
+        for stage in stages:
+            self._add(stage, _numbered(stage.launch.name, seen))
+        self.dependences = list(self._dependences())
+        self.obstacles: dict[Group, str] = {}
+        self._options: dict[Group, list[Option]] = {}
+        self._bytes = [self._bytes_by_array(part) for part in self.parts]
+
+    def _add(self, stage: Stage, name: str) -> None:
+        parts = [stage.with_stores(stores) for stores in independent_parts(stage)] or [stage]
+        self.wholes.append(tuple(range(len(self.parts), len(self.parts) + len(parts))))
+        seen: Counter[str] = Counter()
+        for part in parts:
+            reads, writes = ([array.attr for array in part.arrays(are_stored)] for are_stored in (False, True))
+            own = name if len(parts) == 1 else _numbered(f"{name}.{writes[0]}", seen)
+            self.pieces.append(Piece(own, name, stage.launch.place[1], reads, writes))
+        self.parts += parts
+
+    def _dependences(self) -> Iterator[Dependence]:
+        """From the last launch that wrote each array, and from those that have read it since."""
+        writers: dict[str, list[Piece]] = {}
+        readers: dict[str, list[Piece]] = {}
+        for whole in self.wholes:
+            pieces = [self.pieces[item] for item in whole]
+            for piece in pieces:
+                for kind, arrays, earlier in (
+                    ("read after write", piece.reads, writers),
+                    ("write after read", piece.writes, readers),
+                    ("write after write", piece.writes, writers),
+                ):
+                    yield from (Dependence(other.name, piece.name, array, kind) for array in arrays for other in earlier.get(array, ()))
+            for array in dict.fromkeys(array for piece in pieces for array in piece.writes):
+                writers[array], readers[array] = [piece for piece in pieces if array in piece.writes], []
+            for piece in pieces:
+                for array in piece.reads:
+                    readers.setdefault(array, []).append(piece)
+
+    def _bytes_by_array(self, part: Stage) -> dict[Expr, float]:
+        arrays = dict.fromkeys(access.array for access in part.accesses)
+        return {array: costs.traffic((a for a in part.accesses if a.array is array), self.ranges) for array in arrays}
+
+    def stages_of(self, group: Group) -> list[Stage]:
+        """The parts of each launch, together again."""
+        sites = dict.fromkeys(self.parts[item].site for item in group)
+        stores = {store for item in group for store in self.parts[item].stores}
+        return [self.stages[site].with_stores(filter(stores.__contains__, self.stages[site].stores)) for site in sites]
+
+    def options(self, group: Group) -> list[Option]:
+        """The cheapest first."""
+        if group not in self._options:
+            found = self._options[group] = []
+            if group in self.wholes:
+                stage = self.stages[self.parts[group[0]].site]
+                found.append(Option(None, costs.original_cost(stage, self.ranges, self.arch)))
+            if not found or stage.launch.counter:
+                found += self.new_options(group)
+        return sorted(self._options[group], key=self.price)
+
+    def new_options(self, group: Group) -> Iterator[Option]:
+        stages, ranges = self.stages_of(group), self.ranges
+        try:
+            ranges.guards = {}
+            if any(stage.is_sequential for stage in stages):
+                yield self._chain(group, stages)
+                return
+            elsewhere = {array for item, own in enumerate(self._bytes) if item not in group for array in own}
+            may_move = {array for item in group for array in self._bytes[item] if self.window.repeats} - elsewhere
+            may_omit = self.window.repeats and len(group) == len(self.parts)
+            for placed in list(placings(stages, ranges)):
+                ranges.guards = {guard: None for each in placed for guard in each.stage.guards}
+                try:
+                    yield from list(self._designed(Composition(placed, ranges, may_move, may_omit)))
+                except Obstacle as obstacle:
+                    self.obstacles.setdefault(group, str(obstacle))
+        except Obstacle as obstacle:
+            self.obstacles[group] = str(obstacle)
+
+    def _chain(self, group: Group, stages: Sequence[Stage]) -> Option:
+        if any(set(whole) - set(group) for whole in self.wholes if set(whole) & set(group)):
+            raise Obstacle("a kernel with a recurrence can be fused only with whole launches")
+        if reason := next(filter(None, map(self._can_copy, stages)), ""):
+            raise Obstacle(reason)
+        chain = chained(stages, self.ranges)
+        guards = list(self.ranges.guards)
+        return Option(chain, costs.chain_cost(stages, self.ranges, self.arch), guards)
+
+    def _designed(self, composition: Composition) -> Iterator[Option]:
+        guards = [*self.ranges.guards, *(at_least(extent, 1) for extent in composition.extents)]
+        for design in designs(composition):
+            if design.shared <= min(_STATIC_SHARED, self.arch.shared_per_block):
+                most = [const(width * _MOST_BLOCKS) for width in design.block]
+                fits = map(at_least, most[1:], composition.extents[1:])
+                yield Option(design, costs.design_cost(design, self.arch), [*guards, *fits])
+
+    def cost_of(self, option: Option) -> Cost:
+        extents = option.how.composition.extents if isinstance(option.how, Design) else []
+        return costs.with_usage(option.cost, option.usage, math.prod(map(self.ranges.sample, extents)), self.arch)
+
+    def price(self, option: Option) -> float:
+        if option.how is not None and option.usage and option.usage.spills:
+            return math.inf
+        seconds = self.cost_of(option).seconds
+        return seconds if option.how is None else costs.LAUNCH + (seconds - costs.LAUNCH) * _DOUBT
+
+    def best_groups(self) -> list[Group]:
+        def cost(group: Group) -> float:
+            return min(map(self.price, self.options(group)), default=math.inf)
+
+        def affinity(a: Group, b: Group) -> float:
+            one, other = ({array: size for item in group for array, size in self._bytes[item].items()} for group in (a, b))
+            return costs.LAUNCH + sum(max(one[array], other[array]) for array in one if array in other) / self.arch.bandwidth
+
+        places = {piece.name: item for item, piece in enumerate(self.pieces)}
+        edges = dict.fromkeys((places[each.source], places[each.sink]) for each in self.dependences)
+        return best_partition(len(self.parts), list(edges), cost, affinity, self.wholes)
+
+
+def _numbered(name: str, seen: Counter[str]) -> str:
+    seen[name] += 1
+    return name if seen[name] == 1 else f"{name}#{seen[name]}"

@@ -1,0 +1,192 @@
+"""Turns a launch into a stage, or says why it cannot be one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from hotloop.fuse.device import syntax
+from hotloop.fuse.device.arithmetic import THREADS, knows_block
+from hotloop.fuse.device.control import Loop, Thread
+from hotloop.fuse.device.memory import Memory, Place, Sequential
+from hotloop.fuse.host.launches import Argument, Launch
+from hotloop.fuse.indices import at_least, axes_in, axis, both, by_varying, is_atom, is_geometric, negated, operands, same
+from hotloop.fuse.ranges import Obstacle, Ranges, extreme
+from hotloop.fuse.reshaping import has_bounds, unflattened, unrolled, with_plain_interior
+from hotloop.fuse.source import Source
+from hotloop.fuse.stages import Access, Stage, rewritten
+from hotloop.kernel.expr import FALSE, TRUE, ZERO, Expr, all_of, const, factors, greatest, substitute, terms, var, variables, walk
+from hotloop.kernel.types import BOOL, INDEX
+
+LIKELY_SIZE = 512  # of what the source does not show
+_MOST_COMPONENTS = 5
+_PASS = axis("pass")  # of the host's loop round a launch
+
+
+def threads_symbol(site: int, along: int) -> Expr:
+    return var(f"threads_{'xyz'[along]}_{site + 1}")
+
+
+def passes_symbol(site: int) -> Expr:
+    return var(f"passes_{site + 1}")
+
+
+class Reading:
+    """One thread's run through a kernel, before anything is known of the sizes."""
+
+    def __init__(self, source: Source, launch: Launch, site: int) -> None:
+        self.launch, self.site = launch, site
+        try:
+            self._run(source, launch.counter is not None)
+        except Sequential:
+            self._run(source, True)
+        memory = self.memory
+        if not any(access.is_store for access in memory.accesses):
+            raise Obstacle("it stores nothing")
+        parts = [part for access in memory.accesses for part in access[1:3]] + [store.value for store in memory.stores]
+        if any(map(knows_block, parts)):
+            raise Obstacle("it depends on a thread's place within its block, and not only on that in the grid")
+
+    def _run(self, source: Source, is_sequential: bool) -> None:
+        self.memory = memory = Memory(is_sequential)
+        thread, parameters = Thread(source, memory), list(self.launch.kernel.get_arguments())
+        given: list[dict[int, Any]] = [{} for _ in parameters]
+        for argument in self.launch.arguments:
+            given[argument.position][argument.offset] = self._given(argument)
+        are_records = [syntax.kind_of(parameter.type) == "record" for parameter in parameters]
+        thread.run_function(self.launch.kernel, [found if is_record else found[0] for found, is_record in zip(given, are_records, strict=True)])
+        self.loops = thread.loops
+        values = walk(*(part for store in memory.stores for part in (store.guard, store.value)))
+        if any(node.op == "unknown" for node in values) or not (is_sequential or all(map(self._is_parallel, self.loops))):
+            raise Sequential
+
+    def _given(self, argument: Argument) -> Any:
+        value, counter = argument.value, self.launch.counter
+        if value.type.is_pointer:
+            return Place(value)
+        if counter and counter[0] == argument.position:
+            return value + _PASS * counter[1]
+        return negated(same(value, 0)) if argument.spelling == "bool" else value
+
+    def _is_parallel(self, loop: Loop) -> bool:
+        """Whether its passes, and the code round it, share no element that is written."""
+        accesses = self.memory.accesses
+        for array in {access.array for access in accesses if access.is_store}:
+            places = [place for place, access in enumerate(accesses) if access.array is array]
+            if any(place in loop.accesses for place in places):
+                first, *others = {accesses[place].index for place in places}
+                if others or not all(place in loop.accesses for place in places) or loop.axis not in by_varying(first)[0]:
+                    return False
+        return loop.strides is None or all(place in loop.accesses for place, each in enumerate(accesses) if each.is_store)
+
+    def sizes(self) -> set[Expr]:
+        """The arguments that are strides, or bound an axis from above."""
+        found: list[Expr] = []
+        for access in self.memory.accesses:
+            found += by_varying(access.index)[0].values()
+            for moving, rest in (by_varying(part.args[1]) for part in operands(access.path) if is_atom(part)):
+                found += [rest] * any(terms(scale)[1] < 0 for scale in moving.values())
+            found += [node.args[1] for node in walk(access.index) if node.op in ("mod", "floordiv")]
+        positive = [atom for index in found for atom, factor in terms(index)[0].items() if factor > 0]
+        linear = [atom for atom in positive if len(factors(atom)) == 1]
+        negative = {atom for index in found for atom, factor in terms(index)[0].items() if factor < 0}
+        return set(variables(*linear)) | (set(variables(*positive)) - negative)
+
+    def stage(self, ranges: Ranges) -> Stage:
+        """It adds the launch's own symbols to the samples."""
+        ranges.guards, memory = {}, self.memory
+        used = set().union(*(axes_in(part) for access in memory.accesses for part in access[1:3]))
+        used = used.union(*(axes_in(store.value) for store in memory.stores))
+        strided = {loop.strides for loop in self.loops}
+        if used & strided:
+            raise Obstacle("its loop strides over the grid in a way that cannot be read")
+        launched, domain = self._passes(ranges), self._passes(ranges)
+        for along, each in enumerate(THREADS):
+            threads = threads_symbol(self.site, along)
+            bound = self._bound(each, ranges) if each in used else None
+            likely = LIKELY_SIZE if bound is None else max(ranges.sample(bound), 1)
+            ranges.learn(threads, (bound is None and self.launch.shape[along] or likely) if each in used else 1)
+            launched &= at_least(each, 0) & at_least(threads, each + 1)
+            if each in used:
+                ranges.require(at_least(threads, threads if bound is None else bound), "the launch does not cover its domain")
+                domain &= at_least(each, 0) & at_least(threads if bound is None else bound, each + 1)
+            elif each not in strided:
+                ranges.require(at_least(const(1), threads), "several threads do the same work")
+        self._meet_obligations(ranges, launched)
+        accesses = [access._replace(path=both(domain, access.path)) for access in memory.accesses]
+        stage = Stage(self.launch, self.site, (), (), tuple(dict.fromkeys(a for a in accesses if a.path is not FALSE)), ())
+        if not memory.is_sequential:
+            stage = self._parallel(stage, sorted(used, key=repr), domain, ranges)
+        for access in stage.accesses:
+            ranges.of(access.index, access.path)
+        return replace(stage, guards=(*stage.guards, *ranges.guards))
+
+    def _passes(self, ranges: Ranges) -> Expr:
+        if self.launch.counter is None:
+            return TRUE
+        ranges.learn(passes := passes_symbol(self.site), LIKELY_SIZE // 2)
+        return at_least(_PASS, 0) & at_least(passes, _PASS + 1)
+
+    def _bound(self, each: Expr, ranges: Ranges) -> Expr | None:
+        """From which the kernel itself lets no thread store."""
+        highs = [ranges.box(access.path)[1].get(each) for access in self.memory.accesses if access.is_store]
+        return None if None in highs else extreme(greatest, filter(lambda high: high is not None, highs)) + 1  # type: ignore[arg-type]
+
+    def _meet_obligations(self, ranges: Ranges, launched: Expr) -> None:
+        reason = "an integer in it may wrap, or be negative where it is divided"
+        for index, path, low, high in self.memory.obligations:
+            if (found := ranges.of(index, both(launched, path))) is not None:
+                ranges.require(at_least(found.low, low), reason)
+                ranges.require(TRUE if high is None else at_least(const(high), found.high), reason)
+        for gap in self.memory.gaps:
+            ranges.require(negated(same(gap, 0)), "two of its indices may be the same")
+
+    def _parallel(self, stage: Stage, axes: Sequence[Expr], domain: Expr, ranges: Ranges) -> Stage:
+        stores = rewritten(self.memory.stores, lambda _: None, domain)
+        if not stores:
+            raise Obstacle("it stores nothing")
+        # What is outside a loop is done in its first pass.
+        stores = [
+            replace(store, guard=both(store.guard, *(same(each, 0) for each in axes if each not in axes_in(store.guard))))
+            for store in stores
+        ]
+        stage = replace(stage, axes=tuple(axes), stores=tuple(stores))
+        for along, each in enumerate(THREADS):
+            count, threads = self.launch.shape[along], threads_symbol(self.site, along)
+            if each in axes and len(axes) > 2 and count and count <= _MOST_COMPONENTS and self._bound(each, ranges) is None:
+                ranges.require(same(threads, count), "")
+                stage = unrolled(stage.with_stores(rewritten(stage.stores, {threads: const(count)}.get)), each, count)
+        stage = unflattened(stage, ranges)
+        stage = stage.with_stores(with_plain_interior(stage.stores))
+        if not has_bounds(stage, ranges):
+            raise Obstacle("one of its loops has no bound that can be worked out")
+        _refuse_races(stage, ranges)
+
+        def stride(each: Expr) -> int:
+            scales = [by_varying(store.index)[0].get(each) for store in stage.stores]
+            return min((abs(ranges.sample(scale)) for scale in scales if scale is not None), default=2**62)
+
+        return replace(stage, axes=tuple(sorted(stage.axes, key=stride)))
+
+
+def _refuse_races(stage: Stage, ranges: Ranges) -> None:
+    """Looks for two threads near the middle that plainly collide. The result of such a kernel is a matter of chance."""
+    for store in stage.stores:
+        lows, highs = ranges.box(store.guard)
+        middle = {each: ranges.sample(lows[each] + highs[each]) // 2 for each in stage.axes}
+        wide = [each for each in stage.axes if ranges.sample(highs[each] - lows[each]) > 0]
+        near = [middle, *(middle | {each: middle[each] + step} for each in wide for step in (-2, -1, 1, 2))]
+
+        def element(access: Access, point: dict[Expr, int]) -> Expr | None:
+            at = {**ranges.samples, **{each: const(value) for each, value in point.items()}}
+            is_made = substitute(all_of(filter(is_geometric, operands(access.path))), at) is TRUE
+            return substitute(access.index, at) if is_made else None
+
+        others = [access for access in stage.accesses if access.array is store.array]
+        others = [access for access in others if access.index is not store.index or not set(wide) <= axes_in(store.index)]
+        for writer in near[:3] if others else ():
+            if (written := element(store.access, writer)) is not None and any(
+                element(access, point) is written for access in others for point in near if point != writer
+            ):
+                raise Obstacle(f"its threads race on {store.array}: one writes an element that another uses")
