@@ -24,7 +24,9 @@ def chained(stages: Sequence[Stage], ranges: Ranges) -> Chain:
         if len(set(counts) - {None}) > 1:
             raise Obstacle("one of them has a recurrence, and their launches differ in shape")
     made = [(stage, access) for stage in stages for access in stage.as_launched]
-    used = [{each for access in stage.as_launched for each in axes_in(access.path) if each in THREADS} for stage in stages]
+    used = [
+        {each for access in stage.as_launched for each in axes_in(access.path) if each in THREADS} for stage in stages
+    ]
     if any(own != used[0] or not own for own in used):
         raise Obstacle("one of them has a recurrence, and they number their threads differently")
     for array in dict.fromkeys(access.array for _, access in made if access.is_store):

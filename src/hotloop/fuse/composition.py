@@ -59,7 +59,9 @@ class Composition:
         self._instances: dict[tuple[Placed, Thread], dict[Expr, Expr]] = {}
         self._loads: list[tuple[Placed, Access, Thread]] = []  # that reach memory, of arrays that are written
         self._consumed: dict[Store, Placed] = {}
-        self._room = min(_GROWTH * sum(len(store.nodes) for placed in stages for store in placed.stage.stores), _MOST_NODES)
+        self._room = min(
+            _GROWTH * sum(len(store.nodes) for placed in stages for store in placed.stage.stores), _MOST_NODES
+        )
         outputs = [self._output(placed, store) for placed in stages for store in placed.stage.stores]
         self._decide(may_move, may_omit)
         self.outputs = [self._finished(output) for output in outputs if output.guard is not FALSE]
@@ -68,7 +70,9 @@ class Composition:
         self.extents = [extreme(greatest, side) + 1 for side in zip(*ends, strict=True)]
 
     def _make_grid(self, array: Expr) -> Grid:
-        return Grid([access for each in self.stages for access in each.stage.accesses if access.array is array], self.ranges)
+        return Grid(
+            [access for each in self.stages for access in each.stage.accesses if access.array is array], self.ranges
+        )
 
     def _make_link(self, placed: Placed, store: Store, access: Access) -> _Link | None:
         grid = self._grid(store.array)
@@ -94,7 +98,11 @@ class Composition:
                 if self._room < 0:
                     raise Obstacle("too much would be worked out again")
                 args = tuple(done[arg] for arg in node.args)
-                done[node] = self._load(placed, thread, node, args[0], both(args[1])) if node.op == "read" else rebuild(node, args)
+                done[node] = (
+                    self._load(placed, thread, node, args[0], both(args[1]))
+                    if node.op == "read"
+                    else rebuild(node, args)
+                )
         return done[root]
 
     def _hit(self, placed: Placed, thread: Thread, writer: Placed, store: Store, link: _Link) -> tuple[Thread, Expr]:
@@ -131,14 +139,19 @@ class Composition:
         for writer, later in self._writers[store.array]:
             if writer.stage.site > placed.stage.site and (link := self._link(writer, later, store.access)):
                 guard.append(negated(self._hit(placed, own, writer, later, link)[1]))
-        return Output(store, placed, self.at(placed, own, store.index), both(*guard), self._produced(placed, own, store))
+        return Output(
+            store, placed, self.at(placed, own, store.index), both(*guard), self._produced(placed, own, store)
+        )
 
     def _decide(self, may_move: Collection[Expr], may_omit: bool) -> None:
         """Which arrays get twins, and which are stored only when the host is about to look."""
         updated: dict[Expr, bool] = {}  # arrays whose old values are used, and whether that needs a twin
         for placed, access, thread in self._loads:
             for writer, store in self._writers[access.array]:
-                if writer.stage.site >= placed.stage.site and (races := self._races(placed, access, thread, writer, store)) is not None:
+                if (
+                    writer.stage.site >= placed.stage.site
+                    and (races := self._races(placed, access, thread, writer, store)) is not None
+                ):
                     updated[access.array] = updated.get(access.array, False) or races
         self.twins = [array for array, races in updated.items() if races]
         for array in self.twins:

@@ -22,7 +22,9 @@ class Grid:
     def __init__(self, accesses: Sequence[Access], ranges: Ranges) -> None:
         self.ranges, self.array = ranges, accesses[0].array
         found = {access: list(cases(access.index, access.path)) for access in accesses}
-        scales = {scale: None for each in found.values() for index, _ in each for scale in by_varying(index)[0].values()}
+        scales = {
+            scale: None for each in found.values() for index, _ in each for scale in by_varying(index)[0].values()
+        }
         self.strides = [ONE]
         for scale in sorted(scales, key=lambda scale: (abs(ranges.sample(scale)), repr(scale))):
             scale = scale if ranges.sample(scale) > 0 else -scale
@@ -32,7 +34,8 @@ class Grid:
         self.lengths = [divided(outer, inner)[0] for inner, outer in pairwise(self.strides)]
         self._cases = {access: [(self._point(*case), case[1]) for case in each] for access, each in found.items()}
         self._boxes = {
-            access: [[ranges.of(at, path) for at in point] for point, path in each] for access, each in self._cases.items()
+            access: [[ranges.of(at, path) for at in point] for point, path in each]
+            for access, each in self._cases.items()
         }
         for depth, length in enumerate(self.lengths):
             low, high = hull(box[depth] for boxes in self._boxes.values() for box in boxes)  # type: ignore[misc]

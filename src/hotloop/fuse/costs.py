@@ -43,7 +43,14 @@ def traffic(accesses: Iterable[Access], ranges: Ranges) -> float:
         low, high = map(ranges.sample, found)
         count = min(ranges.points(access.path, axes_in(access.index)), high - low + 1)
         own = clusters.setdefault((access.array, access.is_store), [])
-        near = next((each for each in own if min(high, each[1]) - max(low, each[0]) >= (min(high - low, each[1] - each[0])) / 2), None)
+        near = next(
+            (
+                each
+                for each in own
+                if min(high, each[1]) - max(low, each[0]) >= (min(high - low, each[1] - each[0])) / 2
+            ),
+            None,
+        )
         if near is None:
             own.append([low, high, count])
         else:
@@ -101,7 +108,8 @@ def design_cost(design: Design, arch: Architecture) -> Cost:
         access
         for placed in composition.stages
         for access in placed.stage.accesses
-        if not access.is_store and (access.array not in written or {access.array, twin_of(access.array, "now")} & loaded)
+        if not access.is_store
+        and (access.array not in written or {access.array, twin_of(access.array, "now")} & loaded)
     ]
     accesses += [output.store.access for output in composition.outputs if output.store.array not in composition.omitted]
     extents, threads = [ranges.sample(extent) for extent in composition.extents], prod(design.block)

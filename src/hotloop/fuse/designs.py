@@ -100,7 +100,9 @@ class _Tiler:
         last, *others = self.users
         roots = iter(last.roots)
         outputs = [replace(output, guard=next(roots), value=next(roots)) for output in self.plain.interior]
-        tiles = [Tile(user.low, self._widths(user.low, user.high), user.arrays, user.roots, user.holds) for user in others]
+        tiles = [
+            Tile(user.low, self._widths(user.low, user.high), user.arrays, user.roots, user.holds) for user in others
+        ]
         return Design(self.plain.composition, self.block, last.holds, outputs, tiles[::-1])
 
     def _widths(self, low: Offsets, high: Offsets) -> Offsets:
@@ -108,21 +110,28 @@ class _Tiler:
 
     def _tile(self, placed: Placed) -> None:
         """Only if its values are computed, and wanted at several offsets."""
-        taps = [(user, node, offsets) for user in self.users for node, offsets in _taps(user.roots, placed.stage.stores)]
+        taps = [
+            (user, node, offsets) for user in self.users for node, offsets in _taps(user.roots, placed.stage.stores)
+        ]
         if len({offsets for _, _, offsets in taps}) < 2:
             return
         axes = range(len(self.block))
         low = tuple(min(user.low[d] + offsets[d] for user, _, offsets in taps) for d in axes)
         high = tuple(max(user.high[d] + offsets[d] for user, _, offsets in taps) for d in axes)
         stores = list(dict.fromkeys(node.attr for _, node, _ in taps))
-        values, conditions = zip(*(self.interior.of(self.plain.composition.own_value(placed, store)) for store in stores), strict=True)
+        values, conditions = zip(
+            *(self.interior.of(self.plain.composition.own_value(placed, store)) for store in stores), strict=True
+        )
         names = [f"{store.array.attr}_tile_{len(self.users)}_{number}" for number, store in enumerate(stores)]
         arrays = [var(name, store.array.type) for name, store in zip(names, stores, strict=True)]
         source, widths = _User(list(values), low, high, both(*conditions), [], arrays), self._widths(low, high)
         for user in self.users:
             own = [(node, offsets) for other, node, offsets in taps if other is user]
             places = {
-                node: load(arrays[stores.index(node.attr)], linear((IN_BLOCK[d] + offsets[d] - low[d], prod(widths[:d])) for d in axes))
+                node: load(
+                    arrays[stores.index(node.attr)],
+                    linear((IN_BLOCK[d] + offsets[d] - low[d], prod(widths[:d])) for d in axes),
+                )
                 for node, offsets in own
             }
             user.roots = list(substitute(Expr("tuple", TRUE.type, tuple(user.roots)), places).args)

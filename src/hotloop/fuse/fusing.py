@@ -52,12 +52,22 @@ def fuse(
     with INTERNING, _deep_recursion():
         windows, others = read_windows(source)
         seen: Counter[str] = Counter()
-        names = [f"{name}#{seen[name]}".removesuffix("#1") for each in windows if not seen.update([name := each.window.function])]
+        names = [
+            f"{name}#{seen[name]}".removesuffix("#1")
+            for each in windows
+            if not seen.update([name := each.window.function])
+        ]
         if plan:
             plan_file.check_windows(plan, names)
         writer, rewritten, outcomes, kernels = Writer(source.path.name, source.switches), {}, [], Counter[str]()
         for name, each in zip(names, windows, strict=True):
-            planner = Planner(each.window, each.stages, each.ranges, architecture, lambda stage: rewriting.can_copy(source, stage.launch.kernel))
+            planner = Planner(
+                each.window,
+                each.stages,
+                each.ranges,
+                architecture,
+                lambda stage: rewriting.can_copy(source, stage.launch.kernel),
+            )
             assembling.measure_heavy_originals(planner)
             groups = plan and plan_file.groups_of(plan, name, planner.pieces, planner.dependences)
             chosen = _as_planned(planner, groups, f"{plan.path}, window {name!r}") if plan and groups else None
@@ -66,7 +76,9 @@ def fuse(
             if any(option.how for _, _, option in steps):
                 rewritten[each.window] = writer.window(planner, steps)
             outcomes.append(_outcome(name, planner, steps, each.assumed))
-        text = rewriting.rewrite(source, rewritten, *writer.head_and_tail(), writer.copies) if rewritten else source.text
+        text = (
+            rewriting.rewrite(source, rewritten, *writer.head_and_tail(), writer.copies) if rewritten else source.text
+        )
     left_alone = [LeftAlone(launch.name, *launch.place, launch.obstacle) for launch in others]
     return Outcome(source.path.name, arch, text, outcomes, left_alone, source.warnings)
 
@@ -80,7 +92,9 @@ def _as_planned(planner: Planner, groups: Sequence[Group], where: str) -> list[t
         while (options := planner.options(group)) and assembling.measure(options[:1], planner.arch.name):
             pass
         if not options:
-            raise InputError(f"{where}: {', '.join(_names(planner, group))} cannot be one kernel: {planner.obstacles[group]}.")
+            raise InputError(
+                f"{where}: {', '.join(_names(planner, group))} cannot be one kernel: {planner.obstacles[group]}."
+            )
     return [(group, planner.options(group)[0]) for group in groups]
 
 
@@ -95,12 +109,19 @@ def _kernel_name(planner: Planner, group: Group, option: Option, seen: Counter[s
 def _notes(planner: Planner, group: Group, option: Option) -> Iterator[str]:
     how = option.how
     if isinstance(how, Chain):
-        yield "Each thread runs the kernels' bodies in turn" + ", and the host's inner loop" * any(s.launch.counter for s in how.stages) + "."
+        yield (
+            "Each thread runs the kernels' bodies in turn"
+            + ", and the host's inner loop" * any(s.launch.counter for s in how.stages)
+            + "."
+        )
     elif isinstance(how, Design):
         for arrays, note in (
             (how.composition.twins, "alternate with a second buffer"),
             (how.composition.omitted, "are stored only when the host is about to look"),
-            (dict.fromkeys(array.attr.rpartition("_tile_")[0] for tile in how.tiles for array in tile.arrays), "pass through shared tiles"),
+            (
+                dict.fromkeys(array.attr.rpartition("_tile_")[0] for tile in how.tiles for array in tile.arrays),
+                "pass through shared tiles",
+            ),
         ):
             if arrays:
                 yield f"These arrays {note}: {', '.join(map(str, arrays))}."
@@ -138,6 +159,9 @@ def _outcome(name: str, planner: Planner, steps: Sequence[Step], assumed: Sequen
         )
 
     originals = [next(option for option in planner.options(whole) if option.how is None) for whole in planner.wholes]
-    before = [kernel(planner.pieces[whole[0]].launch, whole, option) for whole, option in zip(planner.wholes, originals, strict=True)]
+    before = [
+        kernel(planner.pieces[whole[0]].launch, whole, option)
+        for whole, option in zip(planner.wholes, originals, strict=True)
+    ]
     after = [kernel(*step, _notes(planner, *step[1:])) for step in steps]
     return WindowOutcome(name, planner.pieces[0].line, planner.pieces, planner.dependences, before, after, assumed)

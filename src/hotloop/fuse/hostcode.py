@@ -17,7 +17,7 @@ from hotloop.fuse.indices import axes_in, both, operands
 from hotloop.fuse.kernels import KEEPS_ALL, ZERO_BITS, fused_kernel, homing_kernel
 from hotloop.fuse.planner import Group, Option, Planner
 from hotloop.fuse.ranges import Range, hull
-from hotloop.fuse.reading import passes_symbol, threads_symbol
+from hotloop.fuse.reading import block_symbol, passes_symbol, threads_symbol
 from hotloop.fuse.stages import Stage
 from hotloop.kernel import ir
 from hotloop.kernel.expr import Expr, ceil_div, variables
@@ -53,7 +53,9 @@ class Writer:
         self._windows += 1
         self.parts.append(_WindowWriter(self, planner, steps).text(f"Window{self._windows}"))
         name = f"hotloop_window_{self._windows}"
-        self.parts.append(f"static Window &{name}() {{\n  static thread_local Window{self._windows} window;\n  return window;\n}}")
+        self.parts.append(
+            f"static Window &{name}() {{\n  static thread_local Window{self._windows} window;\n  return window;\n}}"
+        )
         return f"hotloop::{name}()"
 
     def caller_of(self, stage: Stage) -> str:
@@ -61,7 +63,9 @@ class Writer:
         if (kernel := stage.launch.kernel) not in self.copies:
             copy = self.copies[kernel] = f"hotloop_body_{len(self.copies) + 1}"
             names = [f"hotloop_{number}" for number in range(len(_sizes(stage)))]
-            parameters = ", ".join(f"hotloop::Bytes<{size}> {name}" for size, name in zip(_sizes(stage), names, strict=True))
+            parameters = ", ".join(
+                f"hotloop::Bytes<{size}> {name}" for size, name in zip(_sizes(stage), names, strict=True)
+            )
             self._declare(f"static __device__ void {copy}_call({parameters})", f"{copy}({', '.join(names)});")
         return f"{self.copies[kernel]}_call"
 
@@ -126,7 +130,13 @@ class _WindowWriter:
         checks, launches = list(self._checks()), list(self._launches())
         run = ["bool run() override {", *_indented([*self._bindings(), *checks, *launches, "return true;"]), "}"]
         head = f"// The launches in {self.planner.window.function}, from line {self.planner.stages[0].launch.place[1]} of the original."
-        members = [f"{name}() : Window({len(self.planner.stages)}) {{}}", *self._members, "", *run, *self._other_methods()]
+        members = [
+            f"{name}() : Window({len(self.planner.stages)}) {{}}",
+            *self._members,
+            "",
+            *run,
+            *self._other_methods(),
+        ]
         return "\n".join([head, f"struct {name} : Window {{", *_indented(members), "};"])
 
     def _fetch(self, site: int, argument: Argument) -> str:
@@ -142,6 +152,7 @@ class _WindowWriter:
             found.setdefault(argument.value, self._fetch(site, argument))
         for site in range(len(self.planner.stages)):
             found |= {threads_symbol(site, along): f"held[{site}].threads({along})" for along in range(3)}
+            found |= {block_symbol(site, along): f"held[{site}].block.{'xyz'[along]}" for along in range(3)}
             found[passes_symbol(site)] = f"held[{site}].passes()"
         return found
 
@@ -154,7 +165,11 @@ class _WindowWriter:
         """Of launches among which the arrays must be what they seemed."""
         planner = self.planner
         sites = [planner.parts[item].site for _, group, _ in self.steps for item in group]
-        if sites != sorted(sites) or len(set(sites)) < sum(len(planner.stages_of(g)) for _, g, _ in self.steps) or self._moving:
+        if (
+            sites != sorted(sites)
+            or len(set(sites)) < sum(len(planner.stages_of(g)) for _, g, _ in self.steps)
+            or self._moving
+        ):
             return [list(planner.stages)]
         return [planner.stages_of(group) for _, group, option in self.steps if option.how]
 
@@ -173,9 +188,16 @@ class _WindowWriter:
             fetched, value = self._fetch(site, argument), argument.value
             if any(stage.site == site for stage in stages) and (value.op != "var" or sources[value] != fetched):
                 text = self._text(value)
-                test = f"is_same({fetched}, {text})" if value.type.kind == "f" and not value.type.is_pointer else f"{fetched} == {text}"
+                test = (
+                    f"is_same({fetched}, {text})"
+                    if value.type.kind == "f" and not value.type.is_pointer
+                    else f"{fetched} == {text}"
+                )
                 facts[test] = f"argument {argument.position + 1} of {self.planner.stages[site].launch.name} is {text}"
-        guards = [*(guard for stage in stages for guard in stage.guards), *(g for _, _, option in self.steps for g in option.guards)]
+        guards = [
+            *(guard for stage in stages for guard in stage.guards),
+            *(g for _, _, option in self.steps for g in option.guards),
+        ]
         facts |= {text: text for text in map(self._text, operands(both(*guards)))}
         for chain in (option.how for _, _, option in self.steps if isinstance(option.how, Chain)):
             first, *others = (stage.site for stage in chain.stages)
@@ -221,7 +243,10 @@ class _WindowWriter:
 
     def _launch(self, kernel: ir.DeviceFunction, design: Design, given: Mapping[Expr, str]) -> str:
         self.writer.parts.append(self.printer.function(kernel))
-        blocks = [self._text(ceil_div(extent, width)) for extent, width in zip(design.composition.extents, design.block, strict=True)]
+        blocks = [
+            self._text(ceil_div(extent, width))
+            for extent, width in zip(design.composition.extents, design.block, strict=True)
+        ]
         arguments = ", ".join(given.get(each) or self._text(each) for each in kernel.parameters)
         return f"{kernel.name}<<<dim3({', '.join(blocks)}), dim3({', '.join(map(str, design.block))})>>>({arguments});"
 

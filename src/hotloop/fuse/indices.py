@@ -56,7 +56,7 @@ def at_least(a: Expr, b: Expr | int) -> Expr:
     if all(atom.op == "mod" for atom in parts) and len(signs := {factor > 0 for factor in parts.values()}) == 1:
         if signs == {constant >= 0}:  # remainders are not negative
             return const(constant >= 0, BOOL)
-    return ZERO <= gap
+    return gap >= ZERO
 
 
 def same(a: Expr, b: Expr | int) -> Expr:
@@ -104,7 +104,9 @@ class Known:
                 return TRUE
             return FALSE if self.slack.get(-moving, -constant) + constant < 0 else condition
         if condition.op in ("and", "or"):
-            return (all_of if condition.op == "and" else any_of)(map(self.simplified, operands(condition, condition.op)))
+            return (all_of if condition.op == "and" else any_of)(
+                map(self.simplified, operands(condition, condition.op))
+            )
         return FALSE if ~condition in self.others else condition
 
 
@@ -126,7 +128,7 @@ def both(*conditions: Expr) -> Expr:
             pending[:0] = operands(part)
         elif part is not TRUE:
             known.add(part)
-    return all_of([*(ZERO <= moving + constant for moving, constant in known.slack.items()), *known.others])
+    return all_of([*(moving + constant >= ZERO for moving, constant in known.slack.items()), *known.others])
 
 
 def choice(condition: Expr, if_true: Expr, if_false: Expr) -> Expr:
@@ -136,6 +138,7 @@ def choice(condition: Expr, if_true: Expr, if_false: Expr) -> Expr:
     return select(condition, if_true, if_false)
 
 
+@lru_cache(maxsize=1 << 16)
 def by_varying(index: Expr) -> tuple[dict[Expr, Expr], Expr]:
     """An index as coefficients of its varying atoms, and a rest. The coefficients and the rest do not vary."""
     parts, constant = terms(index)

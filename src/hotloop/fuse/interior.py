@@ -15,7 +15,11 @@ def _is_on_position(condition: Expr) -> bool:
     if not is_atom(condition):
         return condition.op in ("and", "or") and all(map(_is_on_position, condition.args))
     moving = by_varying(condition.args[1])[0]
-    return is_geometric(condition) and len(moving) == 1 and all(a.op == "var" and s.op == "const" for a, s in moving.items())
+    return (
+        is_geometric(condition)
+        and len(moving) == 1
+        and all(a.op == "var" and s.op == "const" for a, s in moving.items())
+    )
 
 
 class Interior:

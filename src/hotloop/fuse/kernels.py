@@ -30,7 +30,11 @@ def _lowered(node: Expr) -> Expr | None:
         node = inner if inner.op == "call" and inner.attr == "rounded" else rounded(inner)
     elif node.op == "load_if" and node.args[0] is TRUE:
         return load(*node.args[1:])
-    return Expr("call", node.type, (node.args[0], ZERO_BITS), "rounded") if node.op == "rounded" else _NAMES.get(node, node)
+    return (
+        Expr("call", node.type, (node.args[0], ZERO_BITS), "rounded")
+        if node.op == "rounded"
+        else _NAMES.get(node, node)
+    )
 
 
 def _lower(root: Expr) -> Expr:
@@ -89,7 +93,10 @@ class _Writer:
             along = element if d == 0 else element / prod(tile.widths[:d])
             places.append(cast(along if d == len(block) - 1 else binary("rem", along, width), INDEX) + tile.low[d])
         body, values = self._declared(tile.values, [""] * len(tile.values))
-        body += [ir.assign(load(array, cast(element, INDEX)), value) for array, value in zip(tile.arrays, values, strict=True)]
+        body += [
+            ir.assign(load(array, cast(element, INDEX)), value)
+            for array, value in zip(tile.arrays, values, strict=True)
+        ]
         each = [*self.position(places), *ir.when(_lower(tile.holds), body)]
         return ir.For(element, cast(thread, U32), const(prod(tile.widths), U32), each, const(prod(block), U32))
 
@@ -97,7 +104,9 @@ class _Writer:
         for d, width in enumerate(self.design.block):
             if self.design.tiles:
                 yield ir.Declare(IN_BLOCK[d], in_block[d])
-            yield ir.Declare(_NAMES[POSITION[d]], cast(_BLOCK[d], INDEX) * width + (IN_BLOCK if self.design.tiles else in_block)[d])
+            yield ir.Declare(
+                _NAMES[POSITION[d]], cast(_BLOCK[d], INDEX) * width + (IN_BLOCK if self.design.tiles else in_block)[d]
+            )
 
 
 def _function(name: str, design: Design, body: ir.Block, comment: str) -> ir.DeviceFunction:
@@ -108,12 +117,16 @@ def _function(name: str, design: Design, body: ir.Block, comment: str) -> ir.Dev
 
 def fused_kernel(name: str, design: Design, comment: str) -> ir.DeviceFunction:
     writer = _Writer(design)
-    body: list[ir.Statement] = [ir.Array(array, prod(tile.widths), True) for tile in design.tiles for array in tile.arrays]
+    body: list[ir.Statement] = [
+        ir.Array(array, prod(tile.widths), True) for tile in design.tiles for array in tile.arrays
+    ]
     for tile in design.tiles:
         body += [writer.fill(tile), ir.Intrinsic("barrier")]
     body += writer.position([cast(thread, INDEX) for thread in _THREAD])
     interior = writer.stores(design.interior)
-    body += ir.when(_lower(design.inside), interior, writer.stores(design.composition.outputs) if design.has_edges else ())
+    body += ir.when(
+        _lower(design.inside), interior, writer.stores(design.composition.outputs) if design.has_edges else ()
+    )
     return _function(name, design, body, comment)
 
 
@@ -124,5 +137,7 @@ def homing_kernel(name: str, design: Design) -> ir.DeviceFunction:
     for output in composition.outputs:
         if (array := output.store.array) in composition.twins:
             index = _lower(output.index)
-            body += ir.when(_lower(both(output.guard)), [ir.assign(load(array, index), load(twin_of(array, "now"), index))])
+            body += ir.when(
+                _lower(both(output.guard)), [ir.assign(load(array, index), load(twin_of(array, "now"), index))]
+            )
     return _function(name, design, body, "Brings the arrays home from their second buffers.")

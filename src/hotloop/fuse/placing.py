@@ -70,7 +70,9 @@ def _with_rows(stage: Stage, rank: int, slots: dict[tuple[Expr, Expr], int], ran
             if array is access.array and at == slot
         ]
         extent = max(ranges.points(store.guard, [last]) for store in stage.stores)
-        length = next((each for each in lengths if each not in (None, ONE) and 0 < 2 * ranges.sample(each) <= extent), None)  # type: ignore[arg-type]
+        length = next(
+            (each for each in lengths if each not in (None, ONE) and 0 < 2 * ranges.sample(each) <= extent), None
+        )  # type: ignore[arg-type]
         if length is None or not has_bounds(candidate := split(stage, last, length), ranges):
             break
         stage = candidate
@@ -81,7 +83,9 @@ def _slots(stage: Stage, rank: int, known: dict[tuple[Expr, Expr], int]) -> tupl
     found: list[int] = []
     for each in stage.axes if len(stage.axes) < rank else ():
         keys = [(access.array, by_varying(access.index)[0].get(each, ZERO)) for access in stage.accesses]
-        found.append(next(slot for slot in (*(known[key] for key in keys if key in known), *range(rank)) if slot not in found))
+        found.append(
+            next(slot for slot in (*(known[key] for key in keys if key in known), *range(rank)) if slot not in found)
+        )
     return tuple(found or range(len(stage.axes)))
 
 

@@ -42,7 +42,12 @@ class Option:
 
 class Planner:
     def __init__(
-        self, window: Window, stages: Sequence[Stage], ranges: Ranges, arch: Architecture, can_copy: Callable[[Stage], str]
+        self,
+        window: Window,
+        stages: Sequence[Stage],
+        ranges: Ranges,
+        arch: Architecture,
+        can_copy: Callable[[Stage], str],
     ) -> None:
         self.window, self.stages, self.ranges, self.arch, self._can_copy = window, stages, ranges, arch, can_copy
         self.parts: list[Stage] = []
@@ -78,7 +83,11 @@ class Planner:
                     ("write after read", piece.writes, readers),
                     ("write after write", piece.writes, writers),
                 ):
-                    yield from (Dependence(other.name, piece.name, array, kind) for array in arrays for other in earlier.get(array, ()))
+                    yield from (
+                        Dependence(other.name, piece.name, array, kind)
+                        for array in arrays
+                        for other in earlier.get(array, ())
+                    )
             for array in dict.fromkeys(array for piece in pieces for array in piece.writes):
                 writers[array], readers[array] = [piece for piece in pieces if array in piece.writes], []
             for piece in pieces:
@@ -157,8 +166,13 @@ class Planner:
             return min(map(self.price, self.options(group)), default=math.inf)
 
         def affinity(a: Group, b: Group) -> float:
-            one, other = ({array: size for item in group for array, size in self._bytes[item].items()} for group in (a, b))
-            return costs.LAUNCH + sum(max(one[array], other[array]) for array in one if array in other) / self.arch.bandwidth
+            one, other = (
+                {array: size for item in group for array, size in self._bytes[item].items()} for group in (a, b)
+            )
+            return (
+                costs.LAUNCH
+                + sum(max(one[array], other[array]) for array in one if array in other) / self.arch.bandwidth
+            )
 
         places = {piece.name: item for item, piece in enumerate(self.pieces)}
         edges = dict.fromkeys((places[each.source], places[each.sink]) for each in self.dependences)

@@ -60,6 +60,7 @@ class Ranges(Assumptions):
     def __init__(self, samples: Mapping[Expr, int]) -> None:
         super().__init__({symbol: const(value) for symbol, value in samples.items()}, set(samples))
         self._values: dict[Expr, int] = {}
+        self._ranges: dict[tuple[Expr, Expr], tuple[Range | None, dict[Expr, None]]] = {}
         self._boxes: dict[Expr, tuple[dict[Expr, Expr], dict[Expr, Expr]]] = {}
 
     def sample(self, value: Expr) -> int:
@@ -98,8 +99,16 @@ class Ranges(Assumptions):
 
     def of(self, index: Expr, path: Expr) -> Range | None:
         """None if the path is never taken."""
-        found = [self._of_case(*case) for case in cases(index, path)]
-        return hull(found) if found else None
+        if (index, path) not in self._ranges:
+            outer, self.guards = self.guards, {}
+            try:
+                found = [self._of_case(*case) for case in cases(index, path)]
+                self._ranges[index, path] = hull(found) if found else None, self.guards
+            finally:
+                self.guards = outer
+        bounds, guards = self._ranges[index, path]
+        self.guards |= guards
+        return bounds
 
     def _of_case(self, index: Expr, path: Expr) -> Range:
         moving, low = by_varying(index)

@@ -7,25 +7,49 @@ from dataclasses import replace
 from typing import Any
 
 from hotloop.fuse.device import syntax
-from hotloop.fuse.device.arithmetic import THREADS, knows_block
+from hotloop.fuse.device.arithmetic import BLOCK_INDEX, BLOCK_SIZE, THREADS, knows_block
 from hotloop.fuse.device.control import Loop, Thread
 from hotloop.fuse.device.memory import Memory, Place, Sequential
+from hotloop.fuse.guesses import LIKELY_SIZE
 from hotloop.fuse.host.launches import Argument, Launch
-from hotloop.fuse.indices import at_least, axes_in, axis, both, by_varying, is_atom, is_geometric, negated, operands, same
+from hotloop.fuse.indices import (
+    at_least,
+    axes_in,
+    axis,
+    both,
+    by_varying,
+    is_geometric,
+    negated,
+    operands,
+    same,
+)
 from hotloop.fuse.ranges import Obstacle, Ranges, extreme
 from hotloop.fuse.reshaping import has_bounds, unflattened, unrolled, with_plain_interior
 from hotloop.fuse.source import Source
 from hotloop.fuse.stages import Access, Stage, rewritten
-from hotloop.kernel.expr import FALSE, TRUE, ZERO, Expr, all_of, const, factors, greatest, substitute, terms, var, variables, walk
-from hotloop.kernel.types import BOOL, INDEX
+from hotloop.kernel.expr import (
+    FALSE,
+    TRUE,
+    Expr,
+    all_of,
+    const,
+    factor_of,
+    greatest,
+    substitute,
+    var,
+    walk,
+)
 
-LIKELY_SIZE = 512  # of what the source does not show
 _MOST_COMPONENTS = 5
 _PASS = axis("pass")  # of the host's loop round a launch
 
 
 def threads_symbol(site: int, along: int) -> Expr:
     return var(f"threads_{'xyz'[along]}_{site + 1}")
+
+
+def block_symbol(site: int, along: int) -> Expr:
+    return var(f"block_{'xyz'[along]}_{site + 1}")
 
 
 def passes_symbol(site: int) -> Expr:
@@ -37,28 +61,48 @@ class Reading:
 
     def __init__(self, source: Source, launch: Launch, site: int) -> None:
         self.launch, self.site = launch, site
+        self._block: list[Expr] = list(BLOCK_SIZE)
+        if (parts := self._read(source)) and self._finds_block(parts):
+            parts = self._read(source)
+        if parts:
+            raise Obstacle("it depends on a thread's place within its block, and not only on that in the grid")
+        if not any(access.is_store for access in self.memory.accesses):
+            raise Obstacle("it stores nothing")
+
+    def _read(self, source: Source) -> list[Expr]:
+        """Gives what depends on the block."""
         try:
-            self._run(source, launch.counter is not None)
+            self._run(source, self.launch.counter is not None)
         except Sequential:
             self._run(source, True)
-        memory = self.memory
-        if not any(access.is_store for access in memory.accesses):
-            raise Obstacle("it stores nothing")
-        parts = [part for access in memory.accesses for part in access[1:3]] + [store.value for store in memory.stores]
-        if any(map(knows_block, parts)):
-            raise Obstacle("it depends on a thread's place within its block, and not only on that in the grid")
+        parts = [part for access in self.memory.accesses for part in access[1:3]]
+        return list(filter(knows_block, [*parts, *(store.value for store in self.memory.stores)]))
+
+    def _finds_block(self, parts: Sequence[Expr]) -> bool:
+        """As in `blockIdx.x * 256 + threadIdx.x`, where a constant stands for the block's size."""
+        for node in walk(*parts):
+            for along, block in enumerate(BLOCK_INDEX):
+                if node.op == "linear" and (scale := -factor_of(node, block * BLOCK_SIZE[along])):
+                    if factor_of(node, block) % scale == 0 and (size := factor_of(node, block) // scale) > 0:
+                        self._block[along] = const(size)
+        return self._block != list(BLOCK_SIZE)
 
     def _run(self, source: Source, is_sequential: bool) -> None:
         self.memory = memory = Memory(is_sequential)
-        thread, parameters = Thread(source, memory), list(self.launch.kernel.get_arguments())
+        kernel = self.launch.kernel
+        thread, parameters = Thread(source, memory, self._block), list(kernel.get_arguments())
         given: list[dict[int, Any]] = [{} for _ in parameters]
         for argument in self.launch.arguments:
             given[argument.position][argument.offset] = self._given(argument)
         are_records = [syntax.kind_of(parameter.type) == "record" for parameter in parameters]
-        thread.run_function(self.launch.kernel, [found if is_record else found[0] for found, is_record in zip(given, are_records, strict=True)])
+        thread.run_function(
+            kernel, [found if is_record else found[0] for found, is_record in zip(given, are_records, strict=True)]
+        )
         self.loops = thread.loops
         values = walk(*(part for store in memory.stores for part in (store.guard, store.value)))
-        if any(node.op == "unknown" for node in values) or not (is_sequential or all(map(self._is_parallel, self.loops))):
+        if any(node.op == "unknown" for node in values) or not (
+            is_sequential or all(map(self._is_parallel, self.loops))
+        ):
             raise Sequential
 
     def _given(self, argument: Argument) -> Any:
@@ -76,22 +120,15 @@ class Reading:
             places = [place for place, access in enumerate(accesses) if access.array is array]
             if any(place in loop.accesses for place in places):
                 first, *others = {accesses[place].index for place in places}
-                if others or not all(place in loop.accesses for place in places) or loop.axis not in by_varying(first)[0]:
+                if (
+                    others
+                    or not all(place in loop.accesses for place in places)
+                    or loop.axis not in by_varying(first)[0]
+                ):
                     return False
-        return loop.strides is None or all(place in loop.accesses for place, each in enumerate(accesses) if each.is_store)
-
-    def sizes(self) -> set[Expr]:
-        """The arguments that are strides, or bound an axis from above."""
-        found: list[Expr] = []
-        for access in self.memory.accesses:
-            found += by_varying(access.index)[0].values()
-            for moving, rest in (by_varying(part.args[1]) for part in operands(access.path) if is_atom(part)):
-                found += [rest] * any(terms(scale)[1] < 0 for scale in moving.values())
-            found += [node.args[1] for node in walk(access.index) if node.op in ("mod", "floordiv")]
-        positive = [atom for index in found for atom, factor in terms(index)[0].items() if factor > 0]
-        linear = [atom for atom in positive if len(factors(atom)) == 1]
-        negative = {atom for index in found for atom, factor in terms(index)[0].items() if factor < 0}
-        return set(variables(*linear)) | (set(variables(*positive)) - negative)
+        return loop.strides is None or all(
+            place in loop.accesses for place, each in enumerate(accesses) if each.is_store
+        )
 
     def stage(self, ranges: Ranges) -> Stage:
         """It adds the launch's own symbols to the samples."""
@@ -106,16 +143,23 @@ class Reading:
             threads = threads_symbol(self.site, along)
             bound = self._bound(each, ranges) if each in used else None
             likely = LIKELY_SIZE if bound is None else max(ranges.sample(bound), 1)
-            ranges.learn(threads, (bound is None and self.launch.shape[along] or likely) if each in used else 1)
+            ranges.learn(threads, ((bound is None and self.launch.shape[along]) or likely) if each in used else 1)
+            if (size := self._block[along]).op == "const":
+                ranges.learn(block := block_symbol(self.site, along), size.attr)
+                ranges.require(same(block, size), "")
             launched &= at_least(each, 0) & at_least(threads, each + 1)
             if each in used:
-                ranges.require(at_least(threads, threads if bound is None else bound), "the launch does not cover its domain")
+                ranges.require(
+                    at_least(threads, threads if bound is None else bound), "the launch does not cover its domain"
+                )
                 domain &= at_least(each, 0) & at_least(threads if bound is None else bound, each + 1)
             elif each not in strided:
                 ranges.require(at_least(const(1), threads), "several threads do the same work")
         self._meet_obligations(ranges, launched)
         accesses = [access._replace(path=both(domain, access.path)) for access in memory.accesses]
-        stage = Stage(self.launch, self.site, (), (), tuple(dict.fromkeys(a for a in accesses if a.path is not FALSE)), ())
+        stage = Stage(
+            self.launch, self.site, (), (), tuple(dict.fromkeys(a for a in accesses if a.path is not FALSE)), ()
+        )
         if not memory.is_sequential:
             stage = self._parallel(stage, sorted(used, key=repr), domain, ranges)
         for access in stage.accesses:
@@ -148,13 +192,21 @@ class Reading:
             raise Obstacle("it stores nothing")
         # What is outside a loop is done in its first pass.
         stores = [
-            replace(store, guard=both(store.guard, *(same(each, 0) for each in axes if each not in axes_in(store.guard))))
+            replace(
+                store, guard=both(store.guard, *(same(each, 0) for each in axes if each not in axes_in(store.guard)))
+            )
             for store in stores
         ]
         stage = replace(stage, axes=tuple(axes), stores=tuple(stores))
         for along, each in enumerate(THREADS):
             count, threads = self.launch.shape[along], threads_symbol(self.site, along)
-            if each in axes and len(axes) > 2 and count and count <= _MOST_COMPONENTS and self._bound(each, ranges) is None:
+            if (
+                each in axes
+                and len(axes) > 2
+                and count
+                and count <= _MOST_COMPONENTS
+                and self._bound(each, ranges) is None
+            ):
                 ranges.require(same(threads, count), "")
                 stage = unrolled(stage.with_stores(rewritten(stage.stores, {threads: const(count)}.get)), each, count)
         stage = unflattened(stage, ranges)
@@ -184,7 +236,9 @@ def _refuse_races(stage: Stage, ranges: Ranges) -> None:
             return substitute(access.index, at) if is_made else None
 
         others = [access for access in stage.accesses if access.array is store.array]
-        others = [access for access in others if access.index is not store.index or not set(wide) <= axes_in(store.index)]
+        others = [
+            access for access in others if access.index is not store.index or not set(wide) <= axes_in(store.index)
+        ]
         for writer in near[:3] if others else ():
             if (written := element(store.access, writer)) is not None and any(
                 element(access, point) is written for access in others for point in near if point != writer

@@ -67,7 +67,11 @@ def with_plain_interior(stores: Sequence[Store]) -> list[Store]:
     """A periodic index is the plain one, except at the seam."""
 
     def rule(node: Expr) -> Expr | None:
-        if node.op != "mod" or axes_in(period := node.args[1]) or (period.op == "const" and period.attr <= _SMALL_MODULUS):
+        if (
+            node.op != "mod"
+            or axes_in(period := node.args[1])
+            or (period.op == "const" and period.attr <= _SMALL_MODULUS)
+        ):
             return None
         moving, rest = by_varying(node.args[0])
         shift = divided(rest, period)[1]

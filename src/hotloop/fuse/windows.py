@@ -6,10 +6,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from hotloop.fuse.guesses import guesses
 from hotloop.fuse.host.launches import Launch, Window
 from hotloop.fuse.host.windows import find_windows
 from hotloop.fuse.ranges import Obstacle, Ranges
-from hotloop.fuse.reading import LIKELY_SIZE, Reading
+from hotloop.fuse.reading import Reading
 from hotloop.fuse.source import Source
 from hotloop.fuse.stages import Stage
 from hotloop.kernel.expr import Expr, substitute, var, variables
@@ -33,12 +34,22 @@ class ReadWindow:
 def read_windows(source: Source) -> tuple[list[ReadWindow], list[Launch]]:
     """With the launches that are in none."""
     obstacles: dict[tuple[str, tuple[str, int]], str] = {}
+    done: dict[object, ReadWindow] = {}
     while True:
         known = len(obstacles)
         windows, others = find_windows(source, lambda launch: obstacles.get((launch.name, launch.place), ""))
-        found = [_read(source, window, obstacles) for window in windows]
+        keys = [
+            (
+                *each.samples.items(),
+                *((one.place, one.name, one.counter, *one.shape, *one.arguments) for one in each.launches),
+            )
+            for each in windows
+        ]
+        done |= {
+            key: _read(source, window, obstacles) for key, window in zip(keys, windows, strict=True) if key not in done
+        }
         if len(obstacles) == known:
-            return found, others
+            return [replace(done[key], window=window) for key, window in zip(keys, windows, strict=True)], others
 
 
 def _read(source: Source, window: Window, obstacles: dict[tuple[str, tuple[str, int]], str]) -> ReadWindow:
@@ -51,23 +62,23 @@ def _read(source: Source, window: Window, obstacles: dict[tuple[str, tuple[str, 
             readings.append(Reading(source, replace(launch, arguments=arguments), site))
         except Obstacle as obstacle:
             obstacles[launch.name, launch.place] = str(obstacle)
-    sizes = set().union(*(reading.sizes() for reading in readings))
-    samples = {renamed[symbol]: window.samples.get(symbol) for symbol in symbols if symbol.type == INDEX}
-    guesses = {symbol: LIKELY_SIZE if symbol in sizes else 1 for symbol, value in samples.items() if value is None}
-    ranges, stages = Ranges({symbol: guesses.get(symbol, value or 0) for symbol, value in samples.items()}), []
+    known = {renamed[symbol]: value for symbol, value in window.samples.items() if symbol in renamed}
+    unknown = [symbol for symbol in renamed.values() if symbol.type == INDEX and symbol not in known]
+    guessed = guesses([access for reading in readings for access in reading.memory.accesses], unknown, known)
+    ranges, stages = Ranges(known | guessed), []
     for reading in readings:
         try:
             stages.append(reading.stage(ranges))
         except Obstacle as obstacle:
             obstacles[reading.launch.name, reading.launch.place] = str(obstacle)
-    return ReadWindow(window, stages, ranges, [f"{symbol} = {guesses[symbol]}" for symbol in guesses if symbol in sizes])
+    return ReadWindow(window, stages, ranges, [f"{symbol} = {value}" for symbol, value in guessed.items() if value > 1])
 
 
 def _renamed(symbols: Sequence[Expr]) -> dict[Expr, Expr]:
     names, found = {symbol.attr for symbol in symbols}, {}
     for symbol in symbols:
         name = symbol.attr
-        while _TAKEN.fullmatch(name) and not name.endswith("_") or (name != symbol.attr and name in names):
+        while (_TAKEN.fullmatch(name) and not name.endswith("_")) or (name != symbol.attr and name in names):
             name += "_"
         names.add(name)
         found[symbol] = var(name, symbol.type)

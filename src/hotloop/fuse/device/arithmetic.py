@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 
 from hotloop.fuse.indices import at_least, axis, choice, is_atom, is_geometric, negated, same
-from hotloop.kernel.expr import FALSE, TRUE, ZERO, Expr, binary, cast, const, equal, factors, select, terms, var, walk
+from hotloop.kernel.expr import FALSE, TRUE, ZERO, Expr, binary, cast, const, equal, factors, select, terms, var
 from hotloop.kernel.types import BOOL, INDEX, Type
 
 THREADS = tuple(map(axis, "xyz"))  # a thread's place in the whole grid
@@ -18,8 +19,9 @@ _HASHING = 1 << 30  # an index with such a factor is meant to wrap
 _CONTRACTIBLE = ("mul", "div", "neg", "call", "select", "const", "named")
 
 
+@lru_cache(maxsize=1 << 16)
 def knows_block(value: Expr) -> bool:
-    return any(node.op == "var" and node.attr.startswith("#") for node in walk(value))
+    return value.attr.startswith("#") if value.op == "var" else any(map(knows_block, value.args))
 
 
 def rounded(value: Expr) -> Expr:
@@ -34,6 +36,12 @@ def _is_count(index: Expr) -> bool:
     parts, constant = terms(index)
     counts = {*THREADS, *BLOCK_INDEX, *BLOCK_SIZE, *GRID_SIZE}
     return constant >= 0 and all(factor > 0 and counts.issuperset(factors(atom)) for atom, factor in parts.items())
+
+
+@lru_cache(maxsize=1 << 16)
+def _polynomial(op: str, a: Expr, b: Expr) -> Expr | None:
+    result = binary(_NAMES[op], a, b)
+    return result if all(abs(factor) < _HASHING for factor in terms(result)[0].values()) else None
 
 
 class Arithmetic:
@@ -97,8 +105,7 @@ class Arithmetic:
                 return None
             return self._on_indices("*", a, const(2**b.attr), type) if op == "<<" else self._exact(a, type) // 2**b.attr
         if op in "+-*":
-            result = binary(_NAMES[op], a, b)
-            return result if all(abs(factor) < _HASHING for factor in terms(result)[0].values()) else None
+            return _polynomial(op, a, b)
         if a.op == b.op == "const" and (b.attr or op not in "/%"):
             x, y = self._exact(a, type).attr, self._exact(b, type).attr
             quotient = abs(x) // abs(y or 1) * (1 if (x < 0) == (y < 0) else -1)

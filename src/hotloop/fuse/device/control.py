@@ -7,14 +7,25 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from hotloop.fuse.device import syntax
-from hotloop.fuse.device.arithmetic import BLOCK_SIZE, GRID_SIZE, THREADS, knows_block
+from hotloop.fuse.device.arithmetic import BLOCK_SIZE, GRID_SIZE, THREADS
 from hotloop.fuse.device.expressions import Expressions, Lvalue
 from hotloop.fuse.device.memory import Memory, Place, Sequential, Values, Variable
 from hotloop.fuse.device.syntax import expressions_in, kind_of
-from hotloop.fuse.indices import Known, at_least, axes_in, axis, both, by_varying, is_atom, is_geometric, negated, operands
+from hotloop.fuse.indices import (
+    Known,
+    at_least,
+    axes_in,
+    axis,
+    both,
+    by_varying,
+    is_atom,
+    is_geometric,
+    negated,
+    operands,
+)
 from hotloop.fuse.ranges import Obstacle
 from hotloop.fuse.source import Source
-from hotloop.kernel.expr import FALSE, TRUE, Expr, any_of, const, select, terms, var, variables, walk
+from hotloop.kernel.expr import FALSE, TRUE, Expr, any_of, const, select
 from hotloop.kernel.types import INDEX, Type
 
 _LONGEST_UNROLLED = 32
@@ -45,8 +56,8 @@ class _Jumps:
 
 
 class Thread(Expressions):
-    def __init__(self, source: Source, memory: Memory) -> None:
-        super().__init__(source, memory)
+    def __init__(self, source: Source, memory: Memory, block: Sequence[Expr]) -> None:
+        super().__init__(source, memory, block)
         self.loops: list[Loop] = []
         self._types: dict[Variable, dict[int, Any]] = {}
         self._jumps, self._returns_place = _Jumps(), False
@@ -55,9 +66,9 @@ class Thread(Expressions):
     def declare(self, declaration: Any, value: Any) -> None:
         """A reference's value is a place."""
         if kind_of(declaration.type) == "reference":
-            self.places[declaration.canonical] = value
+            self.places[syntax.key_of(declaration)] = value
             return
-        place = self.places[declaration.canonical] = Place(variable := Variable(declaration.spelling))
+        place = self.places[syntax.key_of(declaration)] = Place(variable := Variable(declaration.spelling))
         self._types[variable] = {0: None} if isinstance(value, Place) else dict(syntax.leaves(declaration.type))
         if value is not None:
             self.memory.store(place, declaration.type, value)
@@ -84,7 +95,7 @@ class Thread(Expressions):
         self._jumps = _Jumps()
         for parameter, value in zip(function.get_arguments(), values, strict=True):
             self.declare(parameter, value)
-        self.run(next(part for part in function.get_children() if part.kind.name == "COMPOUND_STMT"))
+        self.run(next(part for part in syntax.parts_of(function) if part.kind.name == "COMPOUND_STMT"))
         result = self._merge([*self._jumps.returns, self._here()], path, function.result_type)
         memory.path, self._jumps = path, outer
         return result
@@ -107,7 +118,9 @@ class Thread(Expressions):
         for condition, earlier in reversed(taken):
             for key, value in earlier.values.items():
                 if values.get(key) is not value:
-                    values[key] = self._either(condition, value, values.get(key), self._types.get(key[0], {}).get(key[1]))
+                    values[key] = self._either(
+                        condition, value, values.get(key), self._types.get(key[0], {}).get(key[1])
+                    )
             values = {key: value for key, value in values.items() if value is not None}
             if self.memory.is_sequential:  # where a value is missing it is unknown
                 values = {key: value for key, value in values.items() if key in earlier.values}
@@ -149,7 +162,7 @@ class Thread(Expressions):
         if node.kind.is_expression():
             self.evaluate(node)
             return
-        parts, kind = list(node.get_children()), node.kind.name
+        parts, kind = syntax.parts_of(node), node.kind.name
         match kind:
             case "COMPOUND_STMT" | "DECL_STMT" | "UNEXPOSED_STMT":
                 for part in parts:
@@ -157,7 +170,11 @@ class Thread(Expressions):
             case "VAR_DECL":
                 self._variable(node)
             case "IF_STMT" if parts[0].kind.is_expression() and len(parts) <= 3 and not _is_initialiser(parts):
-                self.branch(self.condition(parts[0]), lambda: self.run(parts[1]), lambda: self.run(parts[2]) if parts[2:] else None)
+                self.branch(
+                    self.condition(parts[0]),
+                    lambda: self.run(parts[1]),
+                    lambda: self.run(parts[2]) if parts[2:] else None,
+                )
             case "FOR_STMT" if len(parts) == 4 and parts[1].kind.is_expression():
                 self.run(parts[0])
                 self._loop(parts[1], parts[3], parts[2])
@@ -331,7 +348,9 @@ def _step(mark: Any, last: Any) -> Expr | None:
 
 
 def _grid_stride(stride: Expr) -> Expr | None:
-    return next((at for at, *sizes in zip(THREADS, BLOCK_SIZE, GRID_SIZE, strict=True) if stride is sizes[0] * sizes[1]), None)
+    return next(
+        (at for at, *sizes in zip(THREADS, BLOCK_SIZE, GRID_SIZE, strict=True) if stride is sizes[0] * sizes[1]), None
+    )
 
 
 def _never_rises(index: Expr, counter: Expr) -> bool:

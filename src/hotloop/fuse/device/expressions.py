@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from hotloop.fuse.device import syntax
-from hotloop.fuse.device.arithmetic import BLOCK_INDEX, BLOCK_SIZE, GRID_SIZE, THREADS
+from hotloop.fuse.device.arithmetic import BLOCK_INDEX, GRID_SIZE, THREADS
 from hotloop.fuse.device.memory import Constant, Memory, Place, Variable
 from hotloop.fuse.device.syntax import expressions_in, kind_of, scalar
 from hotloop.fuse.indices import negated
@@ -24,12 +24,27 @@ _MATHS = (
 _PURE = {name + suffix for name in _MATHS.split() for suffix in ("", "f")}
 _PURE |= {f"__{name}f" for name in ("exp", "exp10", "log", "log2", "log10", "sin", "cos", "tan", "pow", "saturate")}
 _PURE |= {f"__{type}{name}_rn" for type in "fd" for name in ("add", "sub", "mul", "div", "sqrt", "rcp")}
-_PURE |= {"min", "max", "abs", "isnan", "isinf", "isfinite", "signbit", "__fdividef", "fdividef", "__fmaf_rn", "__fma_rn"}
-_CASTS = ("UNEXPOSED_EXPR", "CSTYLE_CAST_EXPR", "CXX_STATIC_CAST_EXPR", "CXX_FUNCTIONAL_CAST_EXPR", "CXX_CONST_CAST_EXPR")
+_PURE |= {
+    "min",
+    "max",
+    "abs",
+    "isnan",
+    "isinf",
+    "isfinite",
+    "signbit",
+    "__fdividef",
+    "fdividef",
+    "__fmaf_rn",
+    "__fma_rn",
+}
+_CASTS = (
+    "UNEXPOSED_EXPR",
+    "CSTYLE_CAST_EXPR",
+    "CXX_STATIC_CAST_EXPR",
+    "CXX_FUNCTIONAL_CAST_EXPR",
+    "CXX_CONST_CAST_EXPR",
+)
 _LITERALS = ("INTEGER_LITERAL", "FLOATING_LITERAL", "CHARACTER_LITERAL", "CXX_BOOL_LITERAL_EXPR", "CXX_UNARY_EXPR")
-_BUILT_IN = {"blockIdx": BLOCK_INDEX, "blockDim": BLOCK_SIZE, "gridDim": GRID_SIZE}
-# So written, the block's terms cancel in a thread's place in the grid.
-_BUILT_IN["threadIdx"] = tuple(at - block * size for at, block, size in zip(THREADS, BLOCK_INDEX, BLOCK_SIZE, strict=True))
 
 
 class Lvalue(NamedTuple):
@@ -37,15 +52,20 @@ class Lvalue(NamedTuple):
 
 
 class Expressions(ABC):
-    def __init__(self, source: Source, memory: Memory) -> None:
+    def __init__(self, source: Source, memory: Memory, block: Sequence[Expr]) -> None:
         self.source, self.memory, self.arithmetic = source, memory, memory.arithmetic
         self.places: dict[Any, Place] = {}  # by declaration, and "this"
-        self._built_in = {name: Variable(name) for name in _BUILT_IN}
+        # So written, the block's terms cancel in a thread's place in the grid.
+        thread = [at - number * size for at, number, size in zip(THREADS, BLOCK_INDEX, block, strict=True)]
+        given = {"threadIdx": thread, "blockIdx": BLOCK_INDEX, "blockDim": block, "gridDim": GRID_SIZE}
+        self._built_in = {name: Variable(name) for name in given}
         for name, variable in self._built_in.items():
-            memory.values |= {(variable, 4 * place): value for place, value in enumerate(_BUILT_IN[name])}
+            memory.values |= {(variable, 4 * place): value for place, value in enumerate(given[name])}
 
     @abstractmethod
-    def branch(self, condition: Expr, if_true: Callable[[], Any], if_false: Callable[[], Any], type: Any = None) -> Any: ...
+    def branch(
+        self, condition: Expr, if_true: Callable[[], Any], if_false: Callable[[], Any], type: Any = None
+    ) -> Any: ...
 
     @abstractmethod
     def inline(self, function: Any, arguments: list[Any], this: Place | None) -> Any: ...
@@ -112,9 +132,10 @@ class Expressions(ABC):
         return const(value, type if type.kind in "bf" else INDEX)
 
     def _name(self, node: Any) -> Any:
-        declaration, name = node.referenced, node.spelling
-        if (key := declaration.canonical) in self.places:
+        declaration = node.referenced
+        if (key := syntax.key_of(declaration)) in self.places:
             return Lvalue(self.places[key])
+        name = node.spelling
         if name in self._built_in:
             return Lvalue(Place(self._built_in[name]))
         if declaration.kind.name == "VAR_DECL":
@@ -170,7 +191,10 @@ class Expressions(ABC):
                 type = scalar(operand.type)
                 wide = type if type.kind == "f" or type.bits >= 32 else I32
                 total = self.arithmetic.operate(
-                    op.strip("x")[0], self.arithmetic.convert(old, type, wide), const(1, wide) if type.kind == "f" else ONE, wide
+                    op.strip("x")[0],
+                    self.arithmetic.convert(old, type, wide),
+                    const(1, wide) if type.kind == "f" else ONE,
+                    wide,
                 )
                 new = self.arithmetic.convert(total, wide, type)
             self.memory.store(place, operand.type, new)
@@ -190,7 +214,9 @@ class Expressions(ABC):
             return Lvalue(place)
         if op in ("&&", "||"):
             first, seconds = self.condition(left), [TRUE if op == "||" else FALSE]
-            self.branch(first if op == "&&" else negated(first), lambda: seconds.append(self.condition(right)), lambda: None)
+            self.branch(
+                first if op == "&&" else negated(first), lambda: seconds.append(self.condition(right)), lambda: None
+            )
             return first & seconds[-1] if op == "&&" else first | seconds[-1]
         if kind_of(node.type) != "number":
             pointer, distance = (left, right) if kind_of(left.type) != "number" else (right, left)
@@ -264,9 +290,14 @@ class Expressions(ABC):
         values = [self.value(argument) for argument in arguments]
         is_standard = node.referenced.result_type.get_canonical().kind.name == "LVALUEREFERENCE"  # as std::min is
         if name in ("min", "max", "abs") and (type.kind != "f" or is_standard):
-            a, b = (self.arithmetic.convert(value, old, type) for value, old in zip([values[0], values[-1]], [types[0], types[-1]], strict=True))
+            a, b = (
+                self.arithmetic.convert(value, old, type)
+                for value, old in zip([values[0], values[-1]], [types[0], types[-1]], strict=True)
+            )
             b = -a if name == "abs" else b
-            return self.arithmetic.either(self.arithmetic.compare(">" if name == "min" else "<", a, b, type), b, a, type)
+            return self.arithmetic.either(
+                self.arithmetic.compare(">" if name == "min" else "<", a, b, type), b, a, type
+            )
         if name == "pow" and types[0].bits == 32 and types[1].kind != "f":
             raise Obstacle("it raises a float to an integer power, whose type differs between compilers")
         return Expr("call", type, tuple(map(self.arithmetic.typed, values, types)), name)

@@ -3,18 +3,48 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 from hotloop.fuse.ranges import Obstacle
 from hotloop.fuse.source import cindex, native, type_of
 from hotloop.kernel.types import Type
 
+Answer = TypeVar("Answer")
+
 _UNARY = ("", "x++", "x--", "++x", "--x", "&", "*", "+", "-", "~", "!")
-_READERS = {1: ("clang_EvalResult_getAsLongLong", ctypes.c_longlong), 2: ("clang_EvalResult_getAsDouble", ctypes.c_double)}
+_READERS = {
+    1: ("clang_EvalResult_getAsLongLong", ctypes.c_longlong),
+    2: ("clang_EvalResult_getAsDouble", ctypes.c_double),
+}
 _BINARY = "? .* ->* * / % + - << >> <=> < > <= >= == != & ^ | && || = *= /= %= += -= <<= >>= &= ^= |= ,".split()  # noqa: SIM905
 
 
+def _once(ask: Callable[[Any], Answer]) -> Callable[[Any], Answer]:
+    """Macros make large trees, which unrolled loops walk many times, and each call of libclang is slow."""
+
+    def answer(subject: Any) -> Answer:
+        is_type = isinstance(subject, cindex().Type)  # of which there are many objects for one
+        known, key = (vars(subject.translation_unit), (ask, subject.data[0])) if is_type else (vars(subject), ask)
+        if key not in (known := known.setdefault("answers", {})):
+            known[key] = ask(subject)
+        return known[key]  # type: ignore[no-any-return]
+
+    return answer
+
+
+@_once
+def parts_of(node: Any) -> list[Any]:
+    return list(node.get_children())
+
+
+@_once
+def key_of(declaration: Any) -> int:
+    """The address of its node."""
+    return int(declaration.canonical.data[0])
+
+
+@_once
 def operator_of(node: Any) -> str:
     if node.kind.name == "UNARY_OPERATOR":
         number = native("clang_getCursorUnaryOperatorKind", ctypes.c_int, cindex().Cursor)(node)
@@ -22,6 +52,7 @@ def operator_of(node: Any) -> str:
     return _BINARY[native("clang_getCursorBinaryOperatorKind", ctypes.c_int, cindex().Cursor)(node)]  # type: ignore[no-any-return]
 
 
+@_once
 def constant_of(node: Any) -> int | float | None:
     handle = ctypes.c_void_p
     if not (result := native("clang_Cursor_Evaluate", handle, cindex().Cursor)(node)):
@@ -33,6 +64,7 @@ def constant_of(node: Any) -> int | float | None:
     return value
 
 
+@_once
 def kind_of(type: Any) -> str:
     """One of number, pointer, reference, array, record and void."""
     name = type.get_canonical().kind.name
@@ -40,12 +72,14 @@ def kind_of(type: Any) -> str:
     return "array" if name.endswith("ARRAY") else "void" if name == "VOID" else kinds.get(name, "number")
 
 
+@_once
 def scalar(type: Any) -> Type:
     if (found := type_of(type)) is None or type.get_canonical().is_volatile_qualified():
         raise Obstacle(f"it uses the type {type.spelling}")
     return found
 
 
+@_once
 def size_of(type: Any) -> int:
     if (size := type.get_canonical().get_size()) <= 0:
         raise Obstacle(f"it uses the type {type.spelling}")
@@ -77,8 +111,9 @@ def attributes(declaration: Any) -> set[str]:
     return {part.kind.name for part in declaration.get_children() if part.kind.is_attribute()}
 
 
+@_once
 def expressions_in(node: Any) -> list[Any]:
-    return [part for part in node.get_children() if part.kind.is_expression()]
+    return [part for part in parts_of(node) if part.kind.is_expression()]
 
 
 def pointee(type: Any) -> Any:
