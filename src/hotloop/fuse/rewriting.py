@@ -183,4 +183,4 @@ def _copy(source: Source, kernel: Any, name: str) -> _Edit:
         code = source.code[str(source.path)]
         line = re.compile(rb"[^\r\n]*").match(code, stop)
         stop = line.end() if line else stop
-    return _Edit(stop, _Rank.COPY, b"\n\nstatic __device__ __noinline__ void " + name.encode() + rest)
+    return _Edit(stop, _Rank.COPY, b"\n\nstatic __device__ __attribute__((noinline)) void " + name.encode() + rest)
