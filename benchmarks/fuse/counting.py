@@ -12,6 +12,7 @@ from benchmarks.fuse.steps import CHECKOUT, FUSED, StepError, call, spills
 from benchmarks.verdicts import Verdict
 
 FEWER_LAUNCHES, TRAFFIC_CUT = 6, 0.3
+ORDERS = ("forward", "reverse")
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,9 @@ def count(copy: Copy, source: str, deadline: Deadline) -> Count:
     build = [sys.executable, CHECKOUT / "tools/cuda_on_cpu.py", "--traffic", "--digests", "-o", "counted"]
     call([*build, source, *copy.program.others, *copy.options, *copy.libraries], copy, deadline)
     command = [copy.folder / "counted", *copy.size.arguments.split()]
-    logs = [call(command, copy, deadline, ORDER=order).stderr for order in ("forward", "reverse")]
+    logs = [call(command, copy, deadline, ORDER=order, HOTLOOP_FUSE_VERBOSE="1").stderr for order in ORDERS]
+    if fallback := re.search(r"hotloop fuse: (.*)", logs[0]):
+        raise StepError(fallback[1])
     traffic, launches = re.findall(r"traffic: (\d+) bytes in (\d+) launches", logs[0])[-1]
     digests = [re.findall(r"to host: (.*)", log) for log in logs]
     if not all(digests):

@@ -173,20 +173,19 @@ def test_a_copy_is_refused_if_a_macro_changes(tmp_path):
 STUB = """#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <functional>
-#include <vector>
 namespace hotloop {
 %s
 template <int id, int count> struct Stub : Window {
   Stub() : Window(count) {}
   bool run() override {
-    for (const Held &call : held) call.launch();
+    for (int site = 0; site < count; site++) held[site].originals.run();
     return true;
   }
-  bool continues(int, const Held &) const override { return true; }
+  bool continues(int, const Given *, int) const override { return true; }
   static Stub &get() { static Stub stub; return stub; }
 };
-}"""
+}
+typedef hotloop::Scope hotloop_scope;"""
 MAIN = f"""
 #define SHOW cudaMemcpy(h, x, 32, cudaMemcpyDeviceToHost); printf("%g\\n", h[1])
 static void step(float *x, float *y, int n) {{

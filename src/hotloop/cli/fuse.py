@@ -33,12 +33,13 @@ def fuse(
     from hotloop.fuse.report import html
     from hotloop.fuse.summary import summary
 
-    _check_outputs(
-        {"the input": source, "--plan": plan}, {"-o": output, "--write-plan": write_plan, "--report": report}
-    )
+    outputs = {"-o": output, "--write-plan": write_plan, "--report": report}
+    _check_outputs({"the input": source, "--plan": plan}, outputs)
     steering = plan_file.read_plan(plan) if plan else None
     with estimate_bar("Fusing"):
         outcome = hotloop.fuse.fuse(source, includes=includes or (), defines=defines or (), arch=arch, plan=steering)
+    for header in outcome.headers:
+        _check_outputs({"the included file": Path(header)}, outputs)
 
     contents = {output: outcome.text} if output else {}
     if write_plan:

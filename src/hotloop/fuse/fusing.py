@@ -10,22 +10,22 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from hotloop.errors import InputError
+from hotloop.errors import InputError, ToolchainError
 from hotloop.fuse import assembling, plan_file, rewriting
 from hotloop.fuse.chains import Chain
 from hotloop.fuse.designs import Design
-from hotloop.fuse.hostcode import Step, Writer
+from hotloop.fuse.hostcode import MARK, Writer
 from hotloop.fuse.outcome import Kernel, LeftAlone, Outcome, WindowOutcome
 from hotloop.fuse.plan_file import Plan, short_names
-from hotloop.fuse.planner import Group, Option, Planner
-from hotloop.fuse.source import parse
+from hotloop.fuse.planner import Group, Option, Planner, Step
+from hotloop.fuse.source import missing_extra, parse
 from hotloop.fuse.windows import read_windows
 from hotloop.kernel.expr import INTERNING
 from hotloop.targets.gpu import nvrtc
 from hotloop.targets.gpu.architecture import named
 
 _DEEPEST = 20_000  # calls. A long sum is a deep tree
-_LONGEST_NAME = 60
+_LONGEST_NAME = 40
 
 
 @contextmanager
@@ -48,7 +48,16 @@ def fuse(
 ) -> Outcome:
     """Reads a CUDA program, and gives its new text and an account of it. Nothing is written."""
     architecture, source = named(arch), parse(path, includes, defines, arch)
-    nvrtc.version()
+    try:
+        nvrtc.version()
+    except ToolchainError as error:
+        raise missing_extra("NVRTC") from error
+    headers = [file for file in source.code if file != str(source.path)]
+    if MARK.encode() in source.text:
+        if plan:
+            raise InputError(f"{source.path} is fused already: apply the plan to the original")
+        warning = f"{source.path} is fused already, so it stays as it is. To fuse it anew, give the original"
+        return Outcome(source.path.name, arch, source.text, warnings=[warning], headers=headers)
     with INTERNING, _deep_recursion():
         windows, others = read_windows(source)
         seen: Counter[str] = Counter()
@@ -80,7 +89,7 @@ def fuse(
             rewriting.rewrite(source, rewritten, *writer.head_and_tail(), writer.copies) if rewritten else source.text
         )
     left_alone = [LeftAlone(launch.name, *launch.place, launch.obstacle) for launch in others]
-    return Outcome(source.path.name, arch, text, outcomes, left_alone, source.warnings)
+    return Outcome(source.path.name, arch, text, outcomes, left_alone, source.warnings, headers)
 
 
 def _names(planner: Planner, group: Group) -> list[str]:
@@ -101,7 +110,11 @@ def _as_planned(planner: Planner, groups: Sequence[Group], where: str) -> list[t
 def _kernel_name(planner: Planner, group: Group, option: Option, seen: Counter[str]) -> str:
     if option.how is None:
         return planner.pieces[group[0]].launch
-    name = "fused_" + re.sub(r"[^A-Za-z0-9]+", "_", "_".join(_names(planner, group)))[:_LONGEST_NAME].strip("_")
+    first, *others = (re.sub(r"[^A-Za-z0-9]+", "_", each).strip("_") for each in _names(planner, group))
+    shared = re.sub(r"((?<=_)|^)[^_]*[^_\d]$|\d+$", "", os.path.commonprefix([first, *others]))
+    name = "_".join(["fused", first, *filter(None, (other.removeprefix(shared) for other in others))])
+    if len(name) > _LONGEST_NAME and others:
+        name = f"fused_{first}_and_{len(others)}_more"
     seen[name] += 1
     return name if seen[name] == 1 else f"{name}_v{seen[name]}"
 
@@ -133,14 +146,14 @@ def _notes(planner: Planner, group: Group, option: Option) -> Iterator[str]:
 
 def _why_alone(planner: Planner, site: int) -> Iterator[str]:
     if len(planner.wholes) == 1:
-        yield "No other launch comes before or after it without the host looking, and splitting it would not pay."
+        yield "the host may look between it and any other launch, and a split would not pay"
     for other in (site - 1, site + 1):
         if 0 <= other < len(planner.wholes):
             pair = tuple(sorted(planner.wholes[site] + planner.wholes[other]))
             options = planner.options(pair)
-            reason = "that is not projected to be the fastest plan" if options else planner.obstacles[pair]
+            reason = "another plan is projected to be faster" if options else planner.obstacles[pair]
             reason = "that would spill registers" if options and planner.price(options[0]) == math.inf else reason
-            yield f"Not fused with {planner.pieces[planner.wholes[other][0]].launch}: {reason}."
+            yield f"not fused with {planner.pieces[planner.wholes[other][0]].launch}, since {reason}"
 
 
 def _outcome(name: str, planner: Planner, steps: Sequence[Step], assumed: Sequence[str]) -> WindowOutcome:

@@ -67,3 +67,4 @@ class Outcome:
     windows: Sequence[WindowOutcome] = ()
     left_alone: Sequence[LeftAlone] = ()  # launches that are in no window
     warnings: Sequence[str] = ()
+    headers: Sequence[str] = ()  # the user's files that it includes

@@ -40,6 +40,9 @@ class Option:
     usage: Usage | None = None
 
 
+Step = tuple[str, Group, Option]  # with its kernel's name
+
+
 class Planner:
     def __init__(
         self,

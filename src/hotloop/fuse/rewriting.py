@@ -71,28 +71,34 @@ def _after(source: Source, offset: int, rank: _Rank, statement: bytes, margin: b
     return _Edit(rest.end(), rank, b"\n" + margin + statement) if rest else _Edit(offset, rank, b" " + statement)
 
 
+def _method(source: Source, name: str) -> bytes:
+    """The runtime has a second name for each, in case the first is one of the user's macros."""
+    return f".{'hotloop_' * (name in source.macros)}{name}".encode()
+
+
 def _window_edits(source: Source, window: Window, name: bytes, number: int) -> Iterator[_Edit]:
     text = source.text
     site: WindowSite = window.site
-    scope = b"hotloop::Scope hotloop_scope_%d(%s);" % (number, name)
+    scope = b"hotloop_scope hotloop_scope_%d(%s);" % (number, name)
     yield _before(text, site.start, _Rank.OPEN, b"{ " + scope if site.stop else scope)
     if site.stop:
         yield _after(source, site.stop, _Rank.CLOSE, b"}", _margin(text, site.start))
     for index, launch in enumerate(window.launches):
         parts: LaunchSite = launch.site
-        yield _Edit(parts.start, _Rank.LAUNCH, b"%s.launch(%d, " % (name, index))
+        yield _Edit(parts.start, _Rank.LAUNCH, b"%s%s(%d, " % (name, _method(source, "launch"), index))
         yield _Edit(parts.name_stop, _Rank.LAUNCH, b", ", parts.shape[0])
         is_spaced = text[parts.arguments : parts.arguments + 1].isspace()
         yield _Edit(parts.shape[1], _Rank.LAUNCH, (b"," if is_spaced else b", ") * parts.has_arguments, parts.arguments)
     last = window.launches[-1]
-    flush = name + b".flush();" + b" cudaDeviceSynchronize();" * site.must_wait
+    flush = name + _method(source, "flush") + b"();" + b" cudaDeviceSynchronize();" * site.must_wait
     margin = _margin(text, site.flush - 1 if last.counter else last.site.start)
     if site.bare_body is not None:
         yield _Edit(site.bare_body, _Rank.OPEN, b"{ ")
         flush += b" }"
     yield _after(source, site.flush, _Rank.FLUSH, flush, margin)
+    settle = name + _method(source, "settle") + b"()"
     for offset, is_bare in site.settles:
-        statement = b"if (%s.settle(), false) {} else" % name if is_bare else name + b".settle();"
+        statement = b"if (%s, false) {} else" % settle if is_bare else settle + b";"
         yield _before(text, offset, _Rank.SETTLE, statement)
 
 

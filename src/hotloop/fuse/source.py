@@ -37,6 +37,10 @@ SIGNED = ("CHAR_S", "SCHAR", "SHORT", "INT", "LONG", "LONGLONG")
 UNSIGNED = ("CHAR_U", "UCHAR", "USHORT", "UINT", "ULONG", "ULONGLONG")
 
 
+def missing_extra(library: str) -> ToolchainError:
+    return ToolchainError(f"Fusing needs {library}. Install Hotloop with its fuse extra: pip install '.[fuse]'")
+
+
 @cache
 def cindex() -> Any:
     try:
@@ -44,7 +48,7 @@ def cindex() -> Any:
 
         clang.cindex.Index.create()
     except Exception as error:  # ImportError, or libclang's own if the library does not load
-        raise ToolchainError("reading CUDA needs libclang: pip install 'hotloop[fuse]'") from error
+        raise missing_extra("libclang") from error
     return clang.cindex
 
 
@@ -145,13 +149,13 @@ class Source:
         names = names_in(self.code[file_of(cursor)][cursor.extent.start.offset : cursor.extent.end.offset])
         pending = list(names)
         while pending:
-            found = self._macros.get(pending.pop(), set()) - names
+            found = self.macros.get(pending.pop(), set()) - names
             names |= found
             pending += found
         return names
 
     @cached_property
-    def _macros(self) -> dict[str, set[str]]:
+    def macros(self) -> dict[str, set[str]]:
         macros: dict[str, set[str]] = {name: names_in((text or "").encode()) for name, text in self.switches.items()}
         for code in self.code.values():
             for match in directives(code, b"define"):
@@ -288,5 +292,6 @@ def _switches(unit: Any, codes: Mapping[str, bytes], defines: Sequence[str]) -> 
     switches: dict[str, str | None] = {name: None for name in sorted(tested) if not name.startswith("_")}
     for define in defines:
         name, equals, value = define.partition("=")
-        switches[name] = value if equals else "1"
+        if not re.fullmatch(r"cuda[A-Z]\w*=cuda[A-Z]\w*", define):  # an old name in CUDA's runtime changes no kernel
+            switches[name] = value if equals else "1"
     return switches

@@ -39,6 +39,8 @@ def left_alone(outcome: Outcome) -> Iterator[LeftAlone]:
 def summary(outcome: Outcome) -> str:
     lines = []
     for window in outcome.windows:
+        if not any(kernel.is_generated for kernel in window.after):
+            continue
         launches, traffic, speedup = figures(window)
         lines.append(
             f"{window.name}, line {window.line}: launches {launches}, projected traffic {traffic}, speed-up {speedup}"
@@ -49,6 +51,6 @@ def summary(outcome: Outcome) -> str:
     for launch in left_alone(outcome):
         by_reason.setdefault(launch.reason, []).append(f"{launch.kernel} (line {launch.line})")
     if by_reason:
-        lines.append("Left alone:")
+        lines.append("Left alone:" if lines else "Nothing was fused. Left alone:")
         lines += [f"  {', '.join(names)}: {reason}" for reason, names in by_reason.items()]
-    return "\n".join(lines) or f"{outcome.source} launches no kernels."
+    return "\n".join(lines) or f"{outcome.source} has no launches to fuse."

@@ -18,8 +18,8 @@ from hotloop.kernel.types import INDEX
 
 # The names that generated code gives to things of its own.
 _TAKEN = re.compile(
-    r"[xyz]|t\d+|[iuf](8|16|32|64)|idx|.*_(\d+|now|next|twin|idx|bits|all|[xyz])|hotloop.*|element|rounded|step|same|held"
-    r"|check|homing|geometry|is_away|is_same|are_apart|go_home|dim3|std|Span|Bytes"
+    r"[xyz]|t\d+|[iuf](8|16|32|64)|idx|.*_(\d+|now|next|twin|idx|bits|all|[xyz])|hotloop.*|element|rounded|step|held"
+    r"|refuse|homing|geometry|is_away|is_same|are_apart|reads|writes|go_home_unless_same|dim3|Bytes|fused_.*|HOTLOOP.*"
 )
 
 
