@@ -8,9 +8,9 @@ from itertools import combinations_with_replacement
 
 from hotloop.fuse.coordinates import Grid
 from hotloop.fuse.device.arithmetic import THREADS
-from hotloop.fuse.indices import axes_in, by_varying
+from hotloop.fuse.indices import axes_in
 from hotloop.fuse.ranges import Obstacle, Ranges
-from hotloop.fuse.stages import Access, Stage
+from hotloop.fuse.stages import Stage
 
 
 @dataclass(frozen=True)
@@ -36,15 +36,8 @@ def chained(stages: Sequence[Stage], ranges: Ranges) -> Chain:
             for (first, a), (second, b) in combinations_with_replacement(touches, 2)
             if (a.is_store or b.is_store) and (first is not second or first.launch.counter)
         ]
-        grid = Grid([access for _, access in touches], ranges) if pairs else None
-        for a, b in pairs:
-            assert grid
-            if not (used[0] <= _shared_axes(grid, a, b) or grid.are_disjoint(a, b)):
+        if pairs:
+            grid = Grid([access for _, access in touches], ranges)
+            if not all(grid.meet_only_along(used[0], a, b) for a, b in pairs):
                 raise Obstacle(f"one of them has a recurrence, and their threads use each other's elements of {array}")
     return Chain(stages)
-
-
-def _shared_axes(grid: Grid, a: Access, b: Access) -> set[object]:
-    """Those along which two threads must be the same to meet at an element."""
-    alike = [by_varying(p)[0] for p, q in zip(grid.point(a), grid.point(b), strict=True) if p is q]
-    return {atom for moving in alike for atom, scale in moving.items() if len(moving) == 1 and scale.op == "const"}

@@ -5,10 +5,10 @@ Any way of doing so is right, as long as each coordinate but the last keeps with
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from itertools import pairwise
 
-from hotloop.fuse.indices import Known, at_least, both, by_varying, divided, exact_ratio, same
+from hotloop.fuse.indices import Known, at_least, axes_in, both, by_varying, divided, exact_ratio, same
 from hotloop.fuse.ranges import Obstacle, Range, Ranges, cases, hull
 from hotloop.fuse.stages import Access, Store
 from hotloop.kernel.expr import ONE, ZERO, Expr, select, substitute
@@ -25,33 +25,45 @@ class Grid:
         scales = {
             scale: None for each in found.values() for index, _ in each for scale in by_varying(index)[0].values()
         }
+        ordered = sorted(scales, key=lambda scale: (abs(ranges.sample(scale)), repr(scale)))
+        wanted, guards = [scale if ranges.sample(scale) > 0 else -scale for scale in ordered], dict(ranges.guards)
+        while (crowded := self._lay_out(wanted, found)) is not None:
+            wanted, ranges.guards = [scale for scale in wanted if scale is not crowded], dict(guards)
+
+    def _lay_out(self, scales: Sequence[Expr], found: Mapping[Access, Sequence[tuple[Expr, Expr]]]) -> Expr | None:
+        """Gives a stride that cannot be one between rows, since some row is longer."""
         self.strides = [ONE]
-        for scale in sorted(scales, key=lambda scale: (abs(ranges.sample(scale)), repr(scale))):
-            scale = scale if ranges.sample(scale) > 0 else -scale
+        for scale in scales:
             ratio = exact_ratio(scale, self.strides[-1])
             if ratio is not None and ratio is not ZERO and not (ratio.op == "const" and ratio.attr <= 2):
                 self.strides.append(scale)
         self.lengths = [divided(outer, inner)[0] for inner, outer in pairwise(self.strides)]
         self._cases = {access: [(self._point(*case), case[1]) for case in each] for access, each in found.items()}
         self._boxes = {
-            access: [[ranges.of(at, path) for at in point] for point, path in each]
+            access: [[self._range(at, path) for at in point] for point, path in each]
             for access, each in self._cases.items()
         }
         for depth, length in enumerate(self.lengths):
-            low, high = hull(box[depth] for boxes in self._boxes.values() for box in boxes)  # type: ignore[misc]
-            ranges.require(at_least(length, high - low + 1), f"the rows of {self.array} cannot be told apart")
+            low, high = hull(box[depth] for boxes in self._boxes.values() for box in boxes)
+            if not self.ranges.proves(at_least(length, high - low + 1)):
+                return self.strides[depth + 1]
+        return None
+
+    def _range(self, index: Expr, path: Expr) -> Range:
+        found = self.ranges.of(index, path)
+        assert found, "a case's path is taken"
+        return found
 
     def _point(self, index: Expr, path: Expr) -> Point:
         moving, rest = by_varying(index)
         point = [ZERO] * len(self.strides)
         for atom, scale in moving.items():
-            ratios = [exact_ratio(scale, stride) for stride in self.strides]
-            depth = max(depth for depth, ratio in enumerate(ratios) if ratio is not None)
-            point[depth] += atom * ratios[depth]  # type: ignore[operator]
+            ratios = enumerate(exact_ratio(scale, stride) for stride in self.strides)
+            *_, (depth, ratio) = ((depth, ratio) for depth, ratio in ratios if ratio is not None)
+            point[depth] += atom * ratio
         for depth, length in enumerate(self.lengths):
             rest, own = divided(rest, length)
-            found = self.ranges.of(point[depth] + own, path)
-            assert found
+            found = self._range(point[depth] + own, path)
             rows = self.ranges.sample(found.low + found.high) // (2 * self.ranges.sample(length))
             point[depth], rest = point[depth] + own - length * rows, rest + rows
         point[-1] += rest
@@ -66,8 +78,8 @@ class Grid:
         return point
 
     def are_disjoint(self, a: Access, b: Access) -> bool:
-        def apart(one: Sequence[Range | None], other: Sequence[Range | None]) -> bool:
-            return any(p is None or q is None or self.ranges.are_apart(p, q) for p, q in zip(one, other, strict=True))
+        def apart(one: Sequence[Range], other: Sequence[Range]) -> bool:
+            return any(self.ranges.are_apart(p, q) for p, q in zip(one, other, strict=True))
 
         guards = dict(self.ranges.guards)
         if all(apart(one, other) for one in self._boxes[a] for other in self._boxes[b]):
@@ -75,16 +87,24 @@ class Grid:
         self.ranges.guards = guards
         return False
 
+    def meet_only_along(self, axes: Set[Expr], a: Access, b: Access) -> bool:
+        """Whether two threads or passes can meet at an element only if they are the same along these axes."""
+        if not (self._cases[a] and self._cases[b]):
+            return True
+        alike = [by_varying(p)[0] for p, q in zip(self.point(a), self.point(b), strict=True) if p is q]
+        fixed = {atom for moving in alike for atom, scale in moving.items() if len(moving) == 1 and scale.op == "const"}
+        return axes <= fixed or self.are_disjoint(a, b)
+
     def writer(self, store: Store, axes: Sequence[Expr], element: Point) -> tuple[dict[Expr, Expr], Expr]:
         """The only thread that can store to an element, and the condition, besides its guard, for it to do so."""
         thread: dict[Expr, Expr] = {}
-        checks = []
-        for own, wanted in zip(self.point(store.access), element, strict=True):
-            moving, rest = by_varying(own)
-            atom, scale = next(iter(moving.items()), (ZERO, ZERO))
-            if len(moving) == 1 and atom in axes and atom not in thread and scale.op == "const":
-                thread[atom] = (wanted - rest) * (1 if scale.attr > 0 else -1) // abs(scale.attr)
-            checks.append((own, wanted))
+        checks = list(zip(self.point(store.access), element, strict=True))
+        for own, wanted in checks * len(axes):  # one coordinate may need an axis that another gives
+            for each, scale in by_varying(own)[0].items():
+                if each in axes and each not in thread and scale.op == "const":
+                    if axes_in(rest := own - each * scale) <= thread.keys():
+                        distance = (wanted - substitute(rest, thread)) * (1 if scale.attr > 0 else -1)
+                        thread[each] = distance // abs(scale.attr)
         lows, highs = self.ranges.box(store.guard)
         for each in axes:
             if each not in thread:

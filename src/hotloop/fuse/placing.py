@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from hotloop.fuse.coordinates import Grid
 from hotloop.fuse.indices import axis, by_varying, exact_ratio
-from hotloop.fuse.ranges import Obstacle, Ranges
+from hotloop.fuse.ranges import Obstacle, Ranges, cases
 from hotloop.fuse.reshaping import has_bounds, split
 from hotloop.fuse.stages import Stage
-from hotloop.kernel.expr import ONE, ZERO, Expr
+from hotloop.kernel.expr import ZERO, Expr
 
 POSITION = tuple(axis(f"fused_{name}") for name in "xyz")
 
@@ -45,8 +45,9 @@ def placings(stages: Sequence[Stage], ranges: Ranges) -> Iterator[list[Placed]]:
         for stage in reversed(stages)
         if len(stage.axes) == rank
         for access in stage.accesses
+        for index, _ in cases(access.index, access.path)
         for slot, each in enumerate(stage.axes)
-        if (scale := by_varying(access.index)[0].get(each)) is not None
+        if (scale := by_varying(index)[0].get(each)) is not None
     }
     stages = [_with_rows(stage, rank, slots, ranges) for stage in stages]
     chosen = [_slots(stage, rank, slots) for stage in stages]
@@ -70,9 +71,8 @@ def _with_rows(stage: Stage, rank: int, slots: dict[tuple[Expr, Expr], int], ran
             if array is access.array and at == slot
         ]
         extent = max(ranges.points(store.guard, [last]) for store in stage.stores)
-        length = next(
-            (each for each in lengths if each not in (None, ONE) and 0 < 2 * ranges.sample(each) <= extent), None
-        )  # type: ignore[arg-type]
+        fitting = (each for each in lengths if each is not None and 2 < 2 * ranges.sample(each) <= extent)
+        length = next(fitting, None)
         if length is None or not has_bounds(candidate := split(stage, last, length), ranges):
             break
         stage = candidate

@@ -11,7 +11,7 @@ from hotloop.fuse.indices import at_least, axes_in, both, by_varying, is_atom, i
 from hotloop.kernel.expr import FALSE, ZERO, Expr, const, greatest, least, substitute, terms, walk
 from hotloop.stencils.assumptions import Assumptions
 
-_MOST_CASES = 64
+_MOST_CASES = 256
 
 
 class Obstacle(UnsupportedError):

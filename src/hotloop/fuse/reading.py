@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from hotloop.fuse.coordinates import Grid
 from hotloop.fuse.device import syntax
 from hotloop.fuse.device.arithmetic import BLOCK_INDEX, BLOCK_SIZE, THREADS, knows_block
-from hotloop.fuse.device.control import Loop, Thread
-from hotloop.fuse.device.memory import Memory, Place, Sequential
+from hotloop.fuse.device.control import Thread
+from hotloop.fuse.device.memory import BY_BLOCK, Memory, Place, Sequential
 from hotloop.fuse.guesses import LIKELY_SIZE
 from hotloop.fuse.host.launches import Argument, Launch
 from hotloop.fuse.indices import (
@@ -60,21 +61,23 @@ class Reading:
     """One thread's run through a kernel, before anything is known of the sizes."""
 
     def __init__(self, source: Source, launch: Launch, site: int) -> None:
-        self.launch, self.site = launch, site
+        self.launch, self.site, self._source = launch, site, source
         self._block: list[Expr] = list(BLOCK_SIZE)
-        if (parts := self._read(source)) and self._finds_block(parts):
-            parts = self._read(source)
+        if (parts := self._read(launch.counter is not None)) and self._finds_block(parts):
+            parts = self._read(launch.counter is not None)
         if parts:
-            raise Obstacle("it depends on a thread's place within its block, and not only on that in the grid")
+            raise Obstacle(BY_BLOCK)
         if not any(access.is_store for access in self.memory.accesses):
             raise Obstacle("it stores nothing")
 
-    def _read(self, source: Source) -> list[Expr]:
+    def _read(self, is_sequential: bool) -> list[Expr]:
         """Gives what depends on the block."""
         try:
-            self._run(source, self.launch.counter is not None)
+            self._run(is_sequential)
         except Sequential:
-            self._run(source, True)
+            return self._read(True)
+        except RecursionError:
+            raise Obstacle("one of its expressions is too long") from None
         parts = [part for access in self.memory.accesses for part in access[1:3]]
         return list(filter(knows_block, [*parts, *(store.value for store in self.memory.stores)]))
 
@@ -87,10 +90,10 @@ class Reading:
                         self._block[along] = const(size)
         return self._block != list(BLOCK_SIZE)
 
-    def _run(self, source: Source, is_sequential: bool) -> None:
+    def _run(self, is_sequential: bool) -> None:
         self.memory = memory = Memory(is_sequential)
         kernel = self.launch.kernel
-        thread, parameters = Thread(source, memory, self._block), list(kernel.get_arguments())
+        thread, parameters = Thread(self._source, memory, self._block), list(kernel.get_arguments())
         given: list[dict[int, Any]] = [{} for _ in parameters]
         for argument in self.launch.arguments:
             given[argument.position][argument.offset] = self._given(argument)
@@ -100,9 +103,9 @@ class Reading:
         )
         self.loops = thread.loops
         values = walk(*(part for store in memory.stores for part in (store.guard, store.value)))
-        if any(node.op == "unknown" for node in values) or not (
-            is_sequential or all(map(self._is_parallel, self.loops))
-        ):
+        strided = [loop.accesses for loop in self.loops if loop.strides is not None]
+        stored = [place for place, access in enumerate(memory.accesses) if access.is_store]
+        if any(node.op == "unknown" for node in values) or any(at not in loop for loop in strided for at in stored):
             raise Sequential
 
     def _given(self, argument: Argument) -> Any:
@@ -113,25 +116,16 @@ class Reading:
             return value + _PASS * counter[1]
         return negated(same(value, 0)) if argument.spelling == "bool" else value
 
-    def _is_parallel(self, loop: Loop) -> bool:
-        """Whether its passes, and the code round it, share no element that is written."""
-        accesses = self.memory.accesses
-        for array in {access.array for access in accesses if access.is_store}:
-            places = [place for place, access in enumerate(accesses) if access.array is array]
-            if any(place in loop.accesses for place in places):
-                first, *others = {accesses[place].index for place in places}
-                if (
-                    others
-                    or not all(place in loop.accesses for place in places)
-                    or loop.axis not in by_varying(first)[0]
-                ):
-                    return False
-        return loop.strides is None or all(
-            place in loop.accesses for place, each in enumerate(accesses) if each.is_store
-        )
-
     def stage(self, ranges: Ranges) -> Stage:
         """It adds the launch's own symbols to the samples."""
+        try:
+            return self._stage(ranges)
+        except Sequential:
+            if self._read(True):
+                raise Obstacle(BY_BLOCK) from None
+            return self._stage(ranges)
+
+    def _stage(self, ranges: Ranges) -> Stage:
         ranges.guards, memory = {}, self.memory
         used = set().union(*(axes_in(part) for access in memory.accesses for part in access[1:3]))
         used = used.union(*(axes_in(store.value) for store in memory.stores))
@@ -175,7 +169,8 @@ class Reading:
     def _bound(self, each: Expr, ranges: Ranges) -> Expr | None:
         """From which the kernel itself lets no thread store."""
         highs = [ranges.box(access.path)[1].get(each) for access in self.memory.accesses if access.is_store]
-        return None if None in highs else extreme(greatest, filter(lambda high: high is not None, highs)) + 1  # type: ignore[arg-type]
+        found = [high for high in highs if high is not None]
+        return extreme(greatest, found) + 1 if len(found) == len(highs) else None
 
     def _meet_obligations(self, ranges: Ranges, launched: Expr) -> None:
         reason = "an integer in it may wrap, or be negative where it is divided"
@@ -213,6 +208,8 @@ class Reading:
         stage = stage.with_stores(with_plain_interior(stage.stores))
         if not has_bounds(stage, ranges):
             raise Obstacle("one of its loops has no bound that can be worked out")
+        if not _has_independent_passes(stage, ranges):
+            raise Sequential
         _refuse_races(stage, ranges)
 
         def stride(each: Expr) -> int:
@@ -220,6 +217,24 @@ class Reading:
             return min((abs(ranges.sample(scale)) for scale in scales if scale is not None), default=2**62)
 
         return replace(stage, axes=tuple(sorted(stage.axes, key=stride)))
+
+
+def _has_independent_passes(stage: Stage, ranges: Ranges) -> bool:
+    """Whether no two passes of a thread's loops share an element that is written."""
+    passes = {each for each in stage.axes if each.attr.startswith("@loop")}
+    for store in stage.stores if passes else ():
+        touches = [access for access in stage.accesses if access.array is store.array]
+        lows, highs = ranges.box(store.guard)
+        moving = {each for each in passes if lows[each] is not highs[each]}
+        if not moving and not any(passes & axes_in(each.path) for each in touches if not each.is_store):
+            continue
+        try:
+            grid = Grid(touches, ranges)
+        except Obstacle:
+            return False
+        if not all(grid.meet_only_along(moving if each == store.access else passes, store.access, each) for each in touches):
+            return False
+    return True
 
 
 def _refuse_races(stage: Stage, ranges: Ranges) -> None:

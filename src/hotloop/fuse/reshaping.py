@@ -8,7 +8,8 @@ from dataclasses import replace
 from hotloop.fuse.indices import at_least, axes_in, axis, both, by_varying, divided, exact_ratio, is_atom
 from hotloop.fuse.ranges import Ranges
 from hotloop.fuse.stages import Stage, Store, rewritten
-from hotloop.kernel.expr import ONE, ZERO, Expr, const, select, terms, walk
+from hotloop.kernel.expr import ONE, ZERO, Expr, const, select, substitute, terms, walk
+from hotloop.kernel.types import INDEX
 
 _SMALL_MODULUS = 4  # a colour, and not the length of a row
 
@@ -16,6 +17,7 @@ _SMALL_MODULUS = 4  # a colour, and not the length of a row
 def split(stage: Stage, flat: Expr, length: Expr) -> Stage:
     """Takes an axis as rows of a length that is positive."""
     column, row = axis(f"{flat.attr[1:]}0"), axis(f"{flat.attr[1:]}1")
+    within_row = {Expr("floordiv", INDEX, (column, length)): ZERO, Expr("mod", INDEX, (column, length)): column}
 
     def rows_in(index: Expr) -> Expr | None:
         return exact_ratio(index - column, length) if by_varying(index)[0].get(column) is ONE else None
@@ -35,9 +37,9 @@ def split(stage: Stage, flat: Expr, length: Expr) -> Stage:
 
     def settled(node: Expr) -> Expr | None:
         """A constant length has taken whole rows out of a division already."""
-        if node.op in ("floordiv", "mod") and node.args == (column, length):
-            return ZERO if node.op == "floordiv" else column
-        return rule(node)
+        if node.op == "linear":
+            return substitute(node, within_row)
+        return within_row[node] if node in within_row else rule(node)
 
     stores = rewritten(stage.stores, settled, both(at_least(column, 0), at_least(length, column + 1)))
     axes = tuple(new for old in stage.axes for new in ((column, row) if old is flat else (old,)))
@@ -54,6 +56,8 @@ def unflattened(stage: Stage, ranges: Ranges) -> Stage:
         nodes = walk(*(part for store in stage.stores for part in (store.index, store.guard, store.value)))
         divisions = [node.args for node in nodes if node.op in ("floordiv", "mod") and node.args[0] in stage.axes]
         divisions = [(flat, by) for flat, by in divisions if not axes_in(by) and ranges.sample(by) > _SMALL_MODULUS]
+        extents = {each: max(ranges.points(store.guard, [each]) for store in stage.stores) for each in stage.axes}
+        divisions = [(flat, by) for flat, by in divisions if not 1 < extents[flat] <= ranges.sample(by)]
         if not divisions:
             break
         candidate = split(stage, *min(divisions, key=lambda division: ranges.sample(division[1])))
@@ -87,7 +91,5 @@ def with_plain_interior(stores: Sequence[Store]) -> list[Store]:
 
 def unrolled(stage: Stage, short: Expr, count: int) -> Stage:
     """One thread does what `count` did, as for the components of a vector."""
-    stores = [
-        store for at in range(count) for store in rewritten(stage.stores, {short: const(at)}.get)
-    ]  # fmt: skip
+    stores = [store for at in range(count) for store in rewritten(stage.stores, {short: const(at)}.get)]
     return replace(stage, axes=tuple(each for each in stage.axes if each is not short), stores=tuple(stores))

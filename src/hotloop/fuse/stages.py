@@ -43,7 +43,7 @@ class Store:
 
     @property
     def loads(self) -> list[Access]:
-        return [Access(node.attr, *node.args, False) for node in self.nodes if node.op == "read"]  # type: ignore[call-arg]
+        return [Access(node.attr, node.args[0], node.args[1], False) for node in self.nodes if node.op == "read"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from hotloop.fuse.indices import at_least, axis, choice, is_atom, is_geometric, negated, same
-from hotloop.kernel.expr import FALSE, TRUE, ZERO, Expr, binary, cast, const, equal, factors, select, terms, var
+from hotloop.kernel.expr import FALSE, TRUE, ZERO, Expr, binary, cast, const, equal, factors, select, substitute, terms, var
 from hotloop.kernel.types import BOOL, INDEX, Type
 
 THREADS = tuple(map(axis, "xyz"))  # a thread's place in the whole grid
 BLOCK_INDEX, BLOCK_SIZE, GRID_SIZE = (
     tuple(var(f"#{name}.{each}") for each in "xyz") for name in ("blockIdx", "blockDim", "gridDim")
 )
+_IN_BLOCK = var("#threadIdx")
 _NAMES = {"+": "add", "-": "sub", "*": "mul", "/": "div", "%": "rem", "<<": "shl", ">>": "shr"}
 _NAMES |= {"&": "and", "|": "or", "^": "xor"}
 _HASHING = 1 << 30  # an index with such a factor is meant to wrap
@@ -32,16 +33,19 @@ def rounded(value: Expr) -> Expr:
     return Expr("rounded", value.type, (value,)) if value.type.kind == "f" and inner.op in _CONTRACTIBLE else value
 
 
-def _is_count(index: Expr) -> bool:
-    parts, constant = terms(index)
-    counts = {*THREADS, *BLOCK_INDEX, *BLOCK_SIZE, *GRID_SIZE}
+def is_count(index: Expr) -> bool:
+    """Whether it is plainly not negative."""
+    own = {at: _IN_BLOCK + block * size for at, block, size in zip(THREADS, BLOCK_INDEX, BLOCK_SIZE, strict=True)}
+    parts, constant = terms(substitute(index, own))
+    counts = {_IN_BLOCK, *BLOCK_INDEX, *BLOCK_SIZE, *GRID_SIZE}
     return constant >= 0 and all(factor > 0 and counts.issuperset(factors(atom)) for atom, factor in parts.items())
 
 
 @lru_cache(maxsize=1 << 16)
 def _polynomial(op: str, a: Expr, b: Expr) -> Expr | None:
     result = binary(_NAMES[op], a, b)
-    return result if all(abs(factor) < _HASHING for factor in terms(result)[0].values()) else None
+    parts, constant = terms(result)
+    return result if abs(constant) < _HASHING**2 and all(abs(factor) < _HASHING for factor in parts.values()) else None
 
 
 class Arithmetic:
@@ -70,7 +74,9 @@ class Arithmetic:
         if value.type != INDEX or new.kind == "f" or (new.bits < 32 and old != new):
             found = cast(self.typed(value, old), new)
             return const(found.attr) if found.op == "const" and new.kind != "f" else found
-        if new.bits > old.bits and not is_subscript:  # a subscript that wrapped would be outside any array
+        if new.bits > old.bits and is_subscript and old.kind == "u" and value.op != "const":
+            self._oblige(value, -(2**31), 2**32 - 1)  # one that fell below 0 would be outside any array
+        elif new.bits > old.bits:
             return self._exact(value, old)
         if new.kind == "i" and old != new and new.bits == 32 <= old.bits:
             if value.op == "const":
@@ -97,8 +103,8 @@ class Arithmetic:
         return binary(_NAMES[op], a, b)
 
     def _on_indices(self, op: str, a: Expr, b: Expr, type: Type) -> Expr | None:
-        if op in "&|" and None not in (truths := [_as_condition(a), _as_condition(b)]):
-            return select(binary(_NAMES[op], *truths), 1, 0)  # type: ignore[arg-type]
+        if op in "&|" and (p := _as_condition(a)) is not None and (q := _as_condition(b)) is not None:
+            return select(binary(_NAMES[op], p, q), 1, 0)
         if op in ("<<", ">>"):
             is_known = b.op == "const" and 0 <= b.attr < 62
             if not is_known:
@@ -125,13 +131,13 @@ class Arithmetic:
         if type.kind == "f":  # the select may be folded away, and would then no longer keep these apart
             return select(condition, *(arm if arm.op == "const" else rounded(arm) for arm in (a, b)))
         if a.type == b.type == INDEX and is_geometric(condition):
-            if is_atom(condition) and condition.args[1] in (a - b, a - b - 1) and _is_count(a - b):
+            if is_atom(condition) and condition.args[1] in (a - b, a - b - 1) and is_count(a - b):
                 return a
             return select(condition, a, b)
         return choice(condition, self.typed(a, type), self.typed(b, type))
 
     def truth(self, value: Expr, type: Type) -> Expr:
-        return _as_condition(value) if _as_condition(value) is not None else self.convert(value, type, BOOL)  # type: ignore[return-value]
+        return self.convert(value, type, BOOL) if (found := _as_condition(value)) is None else found
 
 
 def _as_condition(value: Expr) -> Expr | None:

@@ -31,6 +31,7 @@ from hotloop.kernel.types import INDEX, Type
 _LONGEST_UNROLLED = 32
 _MOST_STATEMENTS = 50_000
 _DEEPEST_CALL = 32
+_LABELS = {"CASE_STMT": 2, "DEFAULT_STMT": 1}  # and how many parts each has
 
 
 class _Exit(NamedTuple):
@@ -169,19 +170,18 @@ class Thread(Expressions):
                     self.run(part)
             case "VAR_DECL":
                 self._variable(node)
-            case "IF_STMT" if parts[0].kind.is_expression() and len(parts) <= 3 and not _is_initialiser(parts):
-                self.branch(
-                    self.condition(parts[0]),
-                    lambda: self.run(parts[1]),
-                    lambda: self.run(parts[2]) if parts[2:] else None,
-                )
-            case "FOR_STMT" if len(parts) == 4 and parts[1].kind.is_expression():
-                self.run(parts[0])
-                self._loop(parts[1], parts[3], parts[2])
+            case "IF_STMT":
+                self._if(node)
+            case "FOR_STMT" if len(clauses := _clauses_of_for(node)) == 3:
+                if clauses[0] is not None:
+                    self.run(clauses[0])
+                self._loop(clauses[1], parts[-1], clauses[2])
             case "WHILE_STMT" if len(parts) == 2:
                 self._loop(parts[0], parts[1], None)
             case "DO_STMT" if syntax.constant_of(parts[1]) == 0:
                 self._breakable(lambda: self._pass(parts[0], None))
+            case "SWITCH_STMT" if len(parts) == 2 and parts[1].kind.name == "COMPOUND_STMT":
+                self._breakable(lambda: self._switch(*parts))
             case "RETURN_STMT":
                 result = (self.place if self._returns_place else self.value)(parts[0]) if parts else None
                 self._jump(self._jumps.returns, result)
@@ -192,6 +192,43 @@ class Thread(Expressions):
             case _:
                 raise Obstacle(f"it has a statement that cannot be read, on line {node.location.line}")
 
+    def _if(self, node: Any) -> None:
+        parts = syntax.parts_of(node)
+        while parts[0].kind.name == "VAR_DECL" or _starts_with_initialiser(node, parts):
+            if parts[0].kind.name == "VAR_DECL" and not _is_test(parts[1]):  # libclang gives these out of order
+                raise Obstacle(f"it has a statement that cannot be read, on line {node.location.line}")
+            self.run(parts[0])
+            parts = parts[1:]
+        test, if_true, *if_false = parts
+        self.branch(
+            self.condition(test), lambda: self.run(if_true), lambda: self.run(if_false[0]) if if_false else None
+        )
+
+    def _switch(self, selector: Any, body: Any) -> None:
+        value, type, items = self.value(selector), syntax.scalar(selector.type), _unlabelled(body)
+        start = self._here()
+        matches = {
+            place: self.arithmetic.compare("==", value, self.value(syntax.parts_of(item)[0]), type)
+            for place, item in enumerate(items)
+            if item.kind.name == "CASE_STMT"
+        }
+        otherwise = negated(any_of(matches.values()))
+
+        def enter(condition: Expr) -> None:
+            self._merge([self._here(), _Exit(both(start.path, condition), dict(start.values))], start.path)
+
+        self.memory.path = FALSE
+        for place, item in enumerate(items):
+            if item.kind.name in _LABELS:
+                enter(matches.get(place, otherwise))
+            else:
+                self.run(item)
+        if all(item.kind.name != "DEFAULT_STMT" for item in items):
+            enter(otherwise)
+
+    def _holds(self, test: Any) -> Expr:
+        return TRUE if test is None else self.condition(test)
+
     def _jump(self, exits: list[_Exit], result: Any = None) -> None:
         exits.append(self._here(result))
         self.memory.path = FALSE
@@ -199,10 +236,10 @@ class Thread(Expressions):
     def _variable(self, node: Any) -> None:
         if "CUDASHARED_ATTR" in syntax.attributes(node):
             raise Obstacle("it uses shared memory")
-        if node.storage_class.name in ("STATIC", "EXTERN") and "const" not in node.type.spelling:
+        if node.storage_class.name in ("STATIC", "EXTERN") and not node.type.get_canonical().is_const_qualified():
             raise Obstacle(f"it has the static variable {node.spelling}")
         given = expressions_in(node)[-1:]
-        if given and kind_of(node.type) == "array" and given[0].kind.name != "INIT_LIST_EXPR":
+        if given and kind_of(node.type) == "array" and kind_of(given[0].type) == "number":
             given = []  # its length
         self.declare(node, self._initial(node, given[0]) if given else None)
 
@@ -231,7 +268,7 @@ class Thread(Expressions):
     def _loop(self, test: Any, body: Any, step: Any) -> None:
         def unrolled() -> None:
             for _ in range(_LONGEST_UNROLLED + 1):
-                if self.memory.path is FALSE or (holds := self.condition(test)) is FALSE:
+                if self.memory.path is FALSE or (holds := self._holds(test)) is FALSE:
                     return
                 if holds is not TRUE:
                     break
@@ -281,16 +318,19 @@ class Thread(Expressions):
         memory, path, jumps = self.memory, self.memory.path, self._count_jumps()
 
         def one_pass() -> None:
-            self.condition(test)
+            self._holds(test)
             self._breakable(lambda: self._pass(body, step))
 
         self._depth += 1
+        returns = len(self._jumps.returns)
         changes, counter, first = self._changes(one_pass), axis(f"loop{self._depth}"), len(memory.accesses)
         loop = Loop(counter, range(0))
         for key, stride in changes.items():
             old = memory.values.pop(key, None)
             if stride is not None and (shared := _grid_stride(stride)) is not None and isinstance(old, Expr):
-                if by_varying(old)[0] != {shared: const(1)} or memory.is_sequential:
+                if memory.is_sequential:
+                    raise Obstacle("the passes of its loop over the grid may depend on each other")
+                if by_varying(old)[0] != {shared: const(1)}:
                     raise Obstacle("its loop strides over the grid in a way that cannot be read")
                 memory.values[key], loop.strides = old - shared + counter, shared
             elif stride is not None:
@@ -299,7 +339,7 @@ class Thread(Expressions):
                 memory.values[key] = memory.unknown(self._scalar_at(key))
         if loop.strides is not None and sum(stride is not None for stride in changes.values()) > 1:
             raise Obstacle("its loop strides over the grid in a way that cannot be read")
-        holds = self.condition(test)
+        holds = self._holds(test)
         # A pass is reached only if the test held in all before it, which follows if it can only turn false.
         is_plain = all(is_atom(part) and _never_rises(part.args[1], counter) for part in operands(holds))
         memory.path = both(path, at_least(counter, 0), holds)
@@ -310,6 +350,8 @@ class Thread(Expressions):
         self._jumps.breaks = breaks
         if not memory.is_sequential and not (is_plain and self._count_jumps() == jumps):
             raise Sequential
+        if self._calls and len(self._jumps.returns) > returns:
+            raise Obstacle("it calls a function that returns from within a long loop")
         self._depth -= 1
         loop.accesses = range(first, len(memory.accesses))
         self.loops.append(loop)
@@ -359,6 +401,38 @@ def _never_rises(index: Expr, counter: Expr) -> bool:
     return not others and (counter not in moving or (moving[counter].op == "const" and moving[counter].attr < 0))
 
 
-def _is_initialiser(parts: list[Any]) -> bool:
-    """As in `if (x = f(); x)`, whose parts are as many as those of an `if` with an `else`. A test is always a bool."""
-    return bool(parts[0].type.get_canonical().kind.name != "BOOL")
+def _is_test(node: Any) -> bool:
+    return bool(node.kind.is_expression() and node.type.get_canonical().kind.name == "BOOL")
+
+
+def _starts_with_initialiser(statement: Any, parts: list[Any]) -> bool:
+    """As in `if (x = f(); x)`, whose parts are as many as those of an `if` with an `else`."""
+    if not _is_test(parts[0]) or len(parts) == 4:
+        return True
+    is_doubtful = len(parts) == len(syntax.parts_of(statement)) == 3 and _is_test(parts[1])
+    return is_doubtful and len(syntax.clauses_of(statement) or ()) == 2
+
+
+def _clauses_of_for(loop: Any) -> list[Any]:
+    *clauses, _ = syntax.parts_of(loop)
+    if any(clause.kind.name == "VAR_DECL" for clause in clauses):
+        return []
+    return clauses if len(clauses) == 3 else syntax.clauses_of(loop) or []
+
+
+def _unlabelled(body: Any) -> list[Any]:
+    """The labels and the statements of a switch, in one row."""
+    items = []
+    for item in syntax.parts_of(body):
+        while _LABELS.get(item.kind.name) == len(syntax.parts_of(item)):
+            items.append(item)
+            item = syntax.parts_of(item)[-1]
+        if _has_label(item):
+            raise Obstacle(f"it has a case label that cannot be read, on line {item.location.line}")
+        items.append(item)
+    return items
+
+
+def _has_label(node: Any) -> bool:
+    is_closed = node.kind.is_expression() or node.kind.name == "SWITCH_STMT"
+    return node.kind.name in _LABELS or (not is_closed and any(map(_has_label, syntax.parts_of(node))))

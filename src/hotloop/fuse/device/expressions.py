@@ -75,16 +75,23 @@ class Expressions(ABC):
         return self.memory.load(found.place, node.type) if isinstance(found, Lvalue) else found
 
     def condition(self, node: Any) -> Expr:
-        return self.converted(self.value(node), node.type, BOOL)  # type: ignore[no-any-return]
+        return self.converted(self.value(node), node.type, BOOL)
+
+    def pointer(self, node: Any) -> Place:
+        if not isinstance(found := self.value(node), Place):
+            raise Obstacle("it uses a number as a pointer")
+        return found
 
     def place(self, node: Any) -> Place:
         """Of an lvalue, or else of a temporary."""
         if isinstance(found := self.evaluate(node), Lvalue):
             return found.place
+        if isinstance(found, Place) and kind_of(node.type) == "array":
+            return found
         self.memory.store(place := Place(Variable("temporary")), node.type, found)
         return place
 
-    def converted(self, value: Any, old: Any, new: Type, is_subscript: bool = False) -> Any:
+    def converted(self, value: Any, old: Any, new: Type, is_subscript: bool = False) -> Expr:
         if not isinstance(value, Expr):
             raise Obstacle("it uses a pointer as a number")
         if new == BOOL:
@@ -117,8 +124,7 @@ class Expressions(ABC):
             case "COMPOUND_ASSIGNMENT_OPERATOR":
                 return self._update(syntax.operator_of(node)[:-1], *parts)
             case "CONDITIONAL_OPERATOR":
-                condition = self.condition(parts[0])
-                return self.branch(condition, lambda: self.value(parts[1]), lambda: self.value(parts[2]), node.type)
+                return self._conditional(node, *parts)
             case "CALL_EXPR":
                 return self._call(node)
             case "INIT_LIST_EXPR":
@@ -132,7 +138,8 @@ class Expressions(ABC):
         return const(value, type if type.kind in "bf" else INDEX)
 
     def _name(self, node: Any) -> Any:
-        declaration = node.referenced
+        if (declaration := node.referenced) is None:  # as a template's argument is
+            return self._constant(node)
         if (key := syntax.key_of(declaration)) in self.places:
             return Lvalue(self.places[key])
         name = node.spelling
@@ -151,22 +158,46 @@ class Expressions(ABC):
     def _owner(self, parts: list[Any]) -> Place:
         if not parts:
             return self.places["this"]
-        return self.value(parts[0]) if kind_of(parts[0].type) == "pointer" else self.place(parts[0])  # type: ignore[no-any-return]
+        return self.place(parts[0]) if kind_of(parts[0].type) == "record" else self.pointer(parts[0])
+
+    def _conditional(self, node: Any, test: Any, if_true: Any, if_false: Any) -> Any:
+        places: list[Place] = []
+
+        def arm(part: Any) -> Any:
+            if not isinstance(found := self.evaluate(part), Lvalue):
+                return found
+            if kind_of(part.type) == "array":
+                raise Obstacle("it chooses between arrays as it runs")
+            places.append(found.place)
+            return self.memory.load(found.place, part.type)
+
+        value = self.branch(self.condition(test), lambda: arm(if_true), lambda: arm(if_false), node.type)
+        return Lvalue(self.memory.copy_of(places, node.type, value)) if places else value
 
     def _cast(self, node: Any) -> Any:
         if len(parts := expressions_in(node)) != 1:
             return self._constant(node)
         (inner,), new = parts, kind_of(node.type)
-        found = self.evaluate(inner)
+        found, old = self.evaluate(inner), kind_of(inner.type)
+        if new == "void":
+            return None
         if isinstance(found, Lvalue):
-            is_parameter = isinstance(found.place.base, Variable) and isinstance(
-                self.memory.values.get((found.place.base, 0)), Place
-            )  # libclang gives one that is written as an array that type, though it is a pointer
-            if kind_of(inner.type) == "array" and not is_parameter:
-                return found if new == "array" else found.place
-            if new in ("record", "void"):
+            if old == "array" and not syntax.is_parameter(inner):
+                # Where it decays to a parameter that is written as an array, libclang gives it that type.
+                return found.place
+            # A load is an implicit cast that drops `const`. Any other cast of an lvalue gives a reference.
+            adds_const = old != "array" and node.type.get_canonical().is_const_qualified()
+            if new == "record" or node.kind.name != "UNEXPOSED_EXPR" or adds_const:
+                if syntax.bare(inner.type) != syntax.bare(node.type):
+                    raise Obstacle("it reads a variable as another type")
                 return found
-            found = self.memory.load(found.place, inner.type if kind_of(inner.type) != "array" else None)
+            found = self.memory.load(found.place, inner.type if old != "array" else None)
+        if new == "pointer":
+            if not isinstance(found, Place):
+                raise Obstacle("it uses a number as a pointer")
+            is_own = isinstance(found.base, Variable)
+            if is_own and syntax.bare(syntax.pointee(inner.type)) != syntax.bare(syntax.pointee(node.type)):
+                raise Obstacle("it reads a variable as another type")
         return self.converted(found, inner.type, scalar(node.type)) if new == "number" else found
 
     def _moved(self, pointer: Any, distance: Any, size: int) -> Place:
@@ -179,7 +210,7 @@ class Expressions(ABC):
         if op == "&":
             return self.place(operand)
         if op == "*":
-            return Lvalue(self.value(operand))
+            return Lvalue(self.pointer(operand))
         if op == "!":
             return negated(self.condition(operand))
         if "x" in op:
@@ -243,16 +274,28 @@ class Expressions(ABC):
 
     def _listed(self, type: Any, items: list[Any]) -> Any:
         leaves, values = list(syntax.leaves(type)), []
+        if not type.get_canonical().is_pod():  # its members may have initialisers of their own
+            raise Obstacle(f"it uses the class {type.spelling}")
         for item in items:
-            if kind_of(item.type) in ("array", "record"):
+            if kind_of(item.type) == "void":
+                raise Obstacle(f"it has an initialiser that cannot be read, on line {item.location.line}")
+            if kind_of(item.type) == "record" or (kind_of(item.type) == "array" and item.kind.name == "INIT_LIST_EXPR"):
                 values += self.value(item).values()
-            elif len(values) < len(leaves) and kind_of(leaf := leaves[len(values)][1]) == "number":
+            elif kind_of(item.type) == "array":
+                values.append(self._decayed(item))
+            elif kind_of(leaf := leaves[len(values)][1]) == "number":
                 values.append(self.converted(self.value(item), item.type, scalar(leaf)))
             else:
-                values.append(self.value(item))
+                values.append(self.pointer(item))
         values += [self.arithmetic.convert(const(0), I32, scalar(leaf)) for _, leaf in leaves[len(values) :]]
         found = {offset: value for (offset, _), value in zip(leaves, values, strict=True)}
         return found if kind_of(type) in ("array", "record") else found[0]
+
+    def _decayed(self, array: Any) -> Place:
+        if not isinstance(found := self.evaluate(array), Lvalue):
+            return self.pointer(array)
+        place: Place = self.memory.load(found.place, None) if syntax.is_parameter(array) else found.place
+        return place
 
     def _call(self, node: Any) -> Any:
         function, arguments = node.referenced, list(node.get_arguments())

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from hotloop.fuse.device import syntax
-from hotloop.fuse.device.arithmetic import Arithmetic, knows_block, rounded
+from hotloop.fuse.device.arithmetic import Arithmetic, is_count, knows_block, rounded
 from hotloop.fuse.indices import Known, axes_in, is_geometric, same
 from hotloop.fuse.ranges import Obstacle
 from hotloop.fuse.stages import Access, Store
-from hotloop.kernel.expr import TRUE, ZERO, Expr, const, select
+from hotloop.kernel.expr import TRUE, ZERO, Expr, const, select, terms
 from hotloop.kernel.types import INDEX, Type
+
+BY_BLOCK = "it depends on a thread's place within its block, and not only on that in the grid"
 
 
 class Sequential(Exception):
@@ -21,6 +24,8 @@ class Sequential(Exception):
 @dataclass(eq=False)
 class Variable:
     name: str
+    is_copy: bool = False  # of one of two lvalues, for which it stands until either is assigned
+    is_stale: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,7 @@ class Memory:
     obligations: dict[Obligation, None] = field(default_factory=dict)
     gaps: dict[Expr, None] = field(default_factory=dict)  # between indices, that are taken not to be 0
     unknowns: int = 0
+    _copies: dict[object, list[Variable]] = field(default_factory=dict)  # by what they copy
 
     def __post_init__(self) -> None:
         self.arithmetic = Arithmetic(self._oblige)
@@ -67,6 +73,21 @@ class Memory:
     def _oblige(self, index: Expr, low: int, high: int | None) -> None:
         if not knows_block(index):
             self.obligations[Obligation(index, self.path, low, high)] = None
+        elif low == 0 and not is_count(index) and (shift := terms(index)[1]) < 0 and is_count(index - shift):
+            raise Obstacle(BY_BLOCK)
+
+    def copy_of(self, places: Iterable[Place], type: Any, value: Any) -> Place:
+        """Stands for the lvalue that `?:` chooses."""
+        self.store(place := Place(copy := Variable("chosen")), type, value)
+        copy.is_copy = True
+        for each in places:
+            self._copies.setdefault(each.base, []).append(copy)
+        return place
+
+    def _outdate(self, base: object) -> None:
+        for copy in self._copies.pop(base, ()):
+            copy.is_stale = True
+            self._outdate(copy)
 
     def unknown(self, type: Type) -> Expr:
         self.unknowns += 1
@@ -77,7 +98,7 @@ class Memory:
         if type is not None and syntax.kind_of(type) in ("record", "array"):
             return {offset: self.load(place.moved(offset), leaf) for offset, leaf in syntax.leaves(type)}
         if isinstance(place.base, Variable):
-            return self._own(place, type)
+            return self._own(place.base, place.offset, type)
         if type is None or syntax.kind_of(type) != "number":
             raise Obstacle("it loads a pointer from memory")
         scalar = syntax.scalar(type)
@@ -86,11 +107,13 @@ class Memory:
             return Expr("constant", scalar, (offset,), place.base.name)
         return self._load(place.base, self._index(place, scalar), scalar)
 
-    def _own(self, place: Place, type: Any) -> Any:
-        if place.offset.op != "const":
+    def _own(self, variable: Variable, offset: Expr, type: Any) -> Any:
+        if variable.is_stale:
+            raise Obstacle("it keeps a reference to what ?: chooses")
+        if offset.op != "const":
             if not self.is_sequential:
                 raise Sequential
-        elif (found := self.values.get((place.base, place.offset.attr))) is not None:  # type: ignore[arg-type]
+        elif (found := self.values.get((variable, offset.attr))) is not None:
             if isinstance(found, Expr) and found.type not in (INDEX, syntax.scalar(type)):
                 raise Obstacle("it reads a variable as another type")
             return found
@@ -127,6 +150,9 @@ class Memory:
         return value
 
     def store(self, place: Place, type: Any, value: Any) -> None:
+        if isinstance(place.base, Variable) and place.base.is_copy:
+            raise Obstacle("it assigns to what ?: chooses")
+        self._outdate(place.base)
         if isinstance(value, dict):
             for offset, leaf in syntax.leaves(type):
                 self.store(place.moved(offset), leaf, value[offset])

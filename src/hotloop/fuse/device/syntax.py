@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ctypes
+import re
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any, TypeVar
 
 from hotloop.fuse.ranges import Obstacle
@@ -25,10 +27,11 @@ def _once(ask: Callable[[Any], Answer]) -> Callable[[Any], Answer]:
 
     def answer(subject: Any) -> Answer:
         is_type = isinstance(subject, cindex().Type)  # of which there are many objects for one
-        known, key = (vars(subject.translation_unit), (ask, subject.data[0])) if is_type else (vars(subject), ask)
-        if key not in (known := known.setdefault("answers", {})):
+        owner, key = (subject.translation_unit, (ask, subject.data[0])) if is_type else (subject, ask)
+        known: dict[object, Answer] = vars(owner).setdefault("answers", {})
+        if key not in known:
             known[key] = ask(subject)
-        return known[key]  # type: ignore[no-any-return]
+        return known[key]
 
     return answer
 
@@ -49,7 +52,7 @@ def operator_of(node: Any) -> str:
     if node.kind.name == "UNARY_OPERATOR":
         number = native("clang_getCursorUnaryOperatorKind", ctypes.c_int, cindex().Cursor)(node)
         return _UNARY[number] if number < len(_UNARY) else "?"
-    return _BINARY[native("clang_getCursorBinaryOperatorKind", ctypes.c_int, cindex().Cursor)(node)]  # type: ignore[no-any-return]
+    return _BINARY[int(native("clang_getCursorBinaryOperatorKind", ctypes.c_int, cindex().Cursor)(node))]
 
 
 @_once
@@ -114,6 +117,45 @@ def attributes(declaration: Any) -> set[str]:
 @_once
 def expressions_in(node: Any) -> list[Any]:
     return [part for part in parts_of(node) if part.kind.is_expression()]
+
+
+@_once
+def clauses_of(statement: Any) -> list[Any] | None:
+    """What stands between the semicolons of a `for` or an `if`, with None for a gap. libclang just leaves gaps out.
+
+    None if a macro hides them.
+    """
+    parts = parts_of(statement)
+    span = cindex().SourceRange.from_locations(statement.extent.start, parts[-1].extent.start)
+    tokens, ends, depth = list(statement.translation_unit.get_tokens(extent=span)), [], 0
+    if not tokens or tokens[0].spelling not in ("for", "if") or tokens[0].location.offset != span.start.offset:
+        return None
+    for token in tokens[1:]:
+        depth += (token.spelling in ("(", "{")) - (token.spelling in (")", "}"))
+        if (token.spelling, depth) in ((";", 1), (")", 0)):
+            ends.append(token.location.offset)
+            if not depth:
+                break
+    found = [
+        [part for part in parts if start < part.extent.start.offset < end]
+        for start, end in pairwise([span.start.offset, *ends])
+    ]
+    return None if any(each[1:] for each in found) else [each[0] if each else None for each in found]
+
+
+def is_parameter(node: Any) -> bool:
+    """Whether it names one that is passed by value. If written as an array it has that type, though it is a pointer."""
+    while node.kind.name == "PAREN_EXPR":
+        (node,) = expressions_in(node)
+    is_named = node.kind.name == "DECL_REF_EXPR" and node.referenced.kind.name == "PARM_DECL"
+    return is_named and kind_of(node.referenced.type) != "reference"
+
+
+def bare(type: Any) -> str:
+    """The name of a type, or of its elements, without qualifiers."""
+    while kind_of(type) == "array":
+        type = pointee(type)
+    return re.sub(r"\b(const|__restrict)\b| ", "", type.get_canonical().spelling)
 
 
 def pointee(type: Any) -> Any:
