@@ -41,9 +41,12 @@ class Chain:
         self._last = pick(*self._types)
         kinds: list[Callable[[], list[str]]] = [self._stencil] * 6 + [self._copy, self._whole] * 2
         kinds += [self._boundary, self._boundary, self._colours, self._strided, self._swap]
-        kinds += [self._recurrence] * (rank > 1)
-        if rank > 1 and self._chance(0.08):
-            kinds = [self._recurrence]
+        kinds += [self._recurrence, self._columns] * (rank > 1)
+        self._has_one_block = rank > 1 and self._chance(0.15)
+        if self._has_one_block:
+            kinds = [self._recurrence, self._recurrence, self._sweep, self._columns]
+        elif self._chance(0.3):  # these often become one kernel, with second buffers
+            kinds = [self._stencil, self._stencil, self._copy, self._boundary]
         steps = [line for _ in range(pick(2, 2, 3, 3, 4)) for line in pick(*kinds)()]
         text = "\n".join([f"// {self.name}", *self._head(), *self._kernels, *self._host(steps)])
         own = r"k\d+|run" + "|n[xyz]|pitch" * self._is_constant
@@ -89,11 +92,12 @@ class Chain:
             forms = [f"0.2f * {load}"] * 4 + [f"{load} * w.a", f"w.b * {load}", f"table[{self._pick(0, 1, 2)}] * {load}"]
             forms += [f"blend<double>({load}, {other})", f"sqrtf(fabsf((float){load}))", f"0.01f * {self._axes[-1]}"]
             forms += [f"({load} > 1 ? 0.1f * {other} : 0.5f)", f"{load} / (2.0f + {other} * {other})"]
+            forms += [f"0.02f * step * {load}"]
             terms.append(self._pick(*forms))
         total = " + ".join(terms) if self._chance(0.7) else f"0.3f * ({' - '.join(terms)})"
         return total if self._types[array] in ("float", "double") else f"((int)(7 * ({total})) + w.c) & 15"
 
-    def _kernel(self, lows: Sequence[int], ends: dict[str, str], body: Sequence[str], style: str = "") -> list[str]:
+    def _kernel(self, lows: Sequence[int], ends: dict[str, str], body: Sequence[str], style: str = "", counter: str = "") -> list[str]:
         """Runs the body for each point of a box, and gives the launch."""
         style = style or self._pick("grid", "grid", "grid", "grid", "offset", "flat", "loop", "stride", "turned")
         box = [(axis, low, end) for (axis, end), low in zip(ends.items(), lows, strict=True)]
@@ -103,7 +107,10 @@ class Chain:
         box = box[::-1] if style == "turned" else box
         tests = [test for axis, low, end in box for test in [f"{axis} >= {low}"] * (low > 0) + [f"{axis} < {end}"]]
         counts, lines = [end for _, _, end in box], []
-        numbers = [f"blockIdx.{each} * blockDim.{each} + threadIdx.{each}" for each in "xyz"]
+        blocks = _BLOCKS[1 if style in ("flat", "stride") else len(box) or 1]
+        block = blocks[0] if self._has_one_block or self._chance(0.5) else self._pick(*blocks)
+        widths = block if style != "stride" and self._chance(0.1) else [f"blockDim.{each}" for each in "xyz"]
+        numbers = [f"blockIdx.{each} * {width} + threadIdx.{each}" for each, width in zip("xyz", widths, strict=False)]
         if style in ("flat", "stride") and box:
             total, rest = " * ".join(f"({end})" for end in counts), "t"
             for axis, _, end in box:
@@ -118,15 +125,16 @@ class Chain:
             type = self._pick("int", "int", "int", "const int", "long", "unsigned", "size_t")
             for (axis, low, _), number in zip(box, numbers, strict=False):
                 lines.append(f"{type} {axis} = {number}{f' + {low}' * (style == 'offset')};")
-            test = " && ".join(tests) or "blockIdx.x * blockDim.x + threadIdx.x == 0"
+            if box and style == "grid" and widths != block and self._chance(0.1):  # the launch alone bounds them
+                tests, block = [test for test in tests if ">=" in test] or ["true"], (1,) * len(block)
+            test = " && ".join(tests) or f"{numbers[0]} == 0"
             lines += self._pick(
                 [f"if ({test}) {{", *body, "}"],
                 [f"if (!({test})) return;", *body],
                 [f"if (!({test})) {{}} else {{", *body, "}"],
             )
-        block = self._pick(*_BLOCKS[len(counts) or 1]) if self._chance(0.5) else _BLOCKS[len(counts) or 1][0]
         grid = [f"({count} + {width - 1}) / {width}" for count, width in zip(counts or ["1"], block, strict=True)]
-        name, scalars = f"k{len(self._kernels)}", [] if self._is_constant else [*self._sizes, "pitch"]
+        name, scalars = f"k{len(self._kernels)}", ["step", *([] if self._is_constant else [*self._sizes, "pitch"]), *counter]
         parameters = [*(self._pointer(each, each) for each in self._types), *(f"int {each}" for each in scalars)]
         self._kernels.append("\n  ".join([f"__global__ void {name}({', '.join(parameters)}, Weights w) {{", *lines]) + "\n}")
         shape = f"dim3({', '.join(grid)}), dim3({', '.join(map(str, block))})"
@@ -165,7 +173,7 @@ class Chain:
                 ]
                 loads += [self._at(self._pick(*outputs), self._axes, component)] * self._chance(0.3)
                 store, other = (f"{target} = {self._value(array, loads)};" for _ in range(2))
-                on_data, on_place = f"{self._pick(*loads)} > 0.7f", f"{self._pick(*self._axes)} < {self._pick(2, 9)}"
+                on_data, on_place = f"{self._pick(*loads)} > 0.7f", f"{self._pick(*self._axes)} < {self._pick(2, 9, 'step + 2')}"
                 test = self._pick(on_data, on_data, on_place, f"{on_place} || {on_data}")
                 body.append(self._pick(*[store] * 5, f"if ({test}) {store}", f"if ({test}) {store} else {other}"))
         self._last = outputs[0]
@@ -231,6 +239,28 @@ class Chain:
         carried, self._last = self._chance(0.3), array
         store = f"{self._at(array, self._axes)} = {'kept = ' * carried}{self._value(array, loads + ['kept'] * carried)};"
         return self._kernel(lows[1:], ends, [f"float kept = 0; for (int {axis} {loop}) {store}"], "grid")
+
+    def _sweep(self) -> list[str]:
+        """A recurrence whose loop is the host's."""
+        array, (lows, ends) = self._pick(*self._types), self._inside(0)
+        axis, end = ends.popitem()
+        loads = [self._at(array, [*self._axes[:-1], f"{axis} - 1"]), self._at(self._last, self._axes)]
+        store, self._last = f"{self._at(array, self._axes)} = {self._value(array, loads)};", array
+        return [f"for (int {axis} = 1; {axis} < {end}; {axis}++)", *self._kernel(lows[1:], ends, [store], "grid", axis)]
+
+    def _columns(self) -> list[str]:
+        """Two loops in one thread, and a store outside them."""
+        (first, second), (lows, ends) = self._random.sample(list(self._types), 2), self._inside(0)
+        axis, end = ends.popitem()
+        before, edge = ([*self._axes[:-1], at] for at in (self._pick(axis, axis, f"{axis} - 1"), self._pick("0", "1")))
+        body = [
+            f"for (int {axis} = 1; {axis} < {end} - {self._pick(0, 1)}; {axis} += {self._pick(1, 1, 2)}) "
+            f"{self._at(target, self._axes)} = {self._value(target, [self._at(source, before)])};"
+            for target, source in ((first, self._last), (second, first))
+        ]
+        body.insert(self._pick(0, 1, 2), f"{self._at(self._pick(first, second), edge)} = 1;")
+        self._last = second
+        return self._kernel(lows[1:], ends, body[: self._pick(2, 3, 3)], "grid")
 
     def _swap(self) -> list[str]:
         a, b = self._random.sample(list(self._types), 2)

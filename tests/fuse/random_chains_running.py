@@ -14,6 +14,7 @@ from typing import NamedTuple
 from unittest import mock
 
 from hotloop.fuse import Outcome, assembling, fuse
+from hotloop.fuse.designs import Design
 from hotloop.fuse.planner import Group, Option, Planner
 
 _TOOL = Path(__file__).parents[2] / "tools" / "cuda_on_cpu.py"
@@ -36,10 +37,10 @@ void look(const void *array, size_t size) {
   free(host);
 }
 void report(const char *name) {
-  fprintf(stderr, "= %s %llx %lld\\n", name, digest, (long long)LAUNCHES);
+  fprintf(stderr, "= %s %llx %lld\\n", name, digest, launches());
   digest = 0;
 }
-""".replace("LAUNCHES", "launches()")
+"""
 _LAUNCHES = """\
 #ifdef __CUDACC__
 long long launches() { return 0; }
@@ -68,16 +69,18 @@ def program(cases: Mapping[str, str], shared: str = "") -> str:
 
 
 @contextmanager
-def forced(seed: int) -> Iterator[None]:
+def forced(seed: int, prefers_tiles: bool = False) -> Iterator[None]:
     """Fuses wherever that is legal, whatever it costs. The seed chooses among the groupings and the designs."""
     prices: dict[Option, float] = {}
     chance = random.Random(seed)
 
     def price(_: Planner, option: Option) -> float:
+        if prefers_tiles and isinstance(option.how, Design) and option.how.tiles:
+            return 0.1
         return prices.setdefault(option, 1.0 if option.how is None else chance.uniform(0.4, 0.9))
 
     def groups(planner: Planner) -> list[Group]:
-        if len(planner.parts) <= 4 and seed % 2:
+        if len(planner.parts) <= 5 and seed % 2:
             return planner.best_groups()
         found, start = [], 0
         while start < len(planner.parts):

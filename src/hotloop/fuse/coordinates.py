@@ -8,10 +8,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence, Set
 from itertools import pairwise
 
-from hotloop.fuse.indices import Known, at_least, axes_in, both, by_varying, divided, exact_ratio, same
+from hotloop.fuse.indices import Known, at_least, axes_in, both, by_parity, by_varying, divided, exact_ratio, is_geometric, operands, same
 from hotloop.fuse.ranges import Obstacle, Range, Ranges, cases, hull
 from hotloop.fuse.stages import Access, Store
-from hotloop.kernel.expr import ONE, ZERO, Expr, select, substitute
+from hotloop.kernel.expr import FALSE, ONE, ZERO, Expr, all_of, select, substitute
 
 Point = tuple[Expr, ...]
 
@@ -95,16 +95,22 @@ class Grid:
         fixed = {atom for moving in alike for atom, scale in moving.items() if len(moving) == 1 and scale.op == "const"}
         return axes <= fixed or self.are_disjoint(a, b)
 
+    def interleave(self, store: Store, axes: Sequence[Expr], access: Access) -> bool:
+        """Whether they never meet, as components or the colours of a chessboard do not."""
+        thread, is_there = self.writer(store, axes, self.point(access))
+        is_made = substitute(all_of(filter(is_geometric, operands(store.guard))), thread)
+        return both(*map(by_parity, (access.path, is_there, is_made))) is FALSE
+
     def writer(self, store: Store, axes: Sequence[Expr], element: Point) -> tuple[dict[Expr, Expr], Expr]:
         """The only thread that can store to an element, and the condition, besides its guard, for it to do so."""
         thread: dict[Expr, Expr] = {}
         checks = list(zip(self.point(store.access), element, strict=True))
         for own, wanted in checks * len(axes):  # one coordinate may need an axis that another gives
             for each, scale in by_varying(own)[0].items():
-                if each in axes and each not in thread and scale.op == "const":
-                    if axes_in(rest := own - each * scale) <= thread.keys():
-                        distance = (wanted - substitute(rest, thread)) * (1 if scale.attr > 0 else -1)
-                        thread[each] = distance // abs(scale.attr)
+                if each in axes and each not in thread and axes_in(rest := own - each * scale) <= thread.keys():
+                    sign = 1 if self.ranges.sample(scale) > 0 else -1
+                    self.ranges.require(at_least(scale * sign, 1), "a stride is not known")
+                    thread[each] = (wanted - substitute(rest, thread)) * sign // (scale * sign)
         lows, highs = self.ranges.box(store.guard)
         for each in axes:
             if each not in thread:

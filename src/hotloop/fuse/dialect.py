@@ -10,12 +10,13 @@ from hotloop.kernel.expr import Expr, greatest, linear, rewrite, terms
 from hotloop.kernel.types import BOOL, INDEX, Type
 from hotloop.targets.gpu.dialects import CudaPrinter
 
+# Two exclusive ors would cancel.
 _ROUNDED = """\
-// A value that the original stored. Its bits pass through a zero that the compiler cannot see, so it keeps its rounding.
+// A value that the original stored. Its bits meet a zero that the compiler cannot see, so it keeps its rounding.
 template <class Real> static __device__ inline Real rounded(Real value, unsigned zero_bits) {
   unsigned words[sizeof(Real) / 4];
   memcpy(words, &value, sizeof value);
-  words[0] ^= zero_bits;
+  words[0] |= zero_bits;
   memcpy(&value, words, sizeof value);
   return value;
 }"""

@@ -20,7 +20,9 @@ from hotloop.kernel.expr import (
     factors,
     linear,
     monomial,
+    rewrite,
     select,
+    substitute,
     terms,
     var,
 )
@@ -129,6 +131,18 @@ def both(*conditions: Expr) -> Expr:
         elif part is not TRUE:
             known.add(part)
     return all_of([*(moving + constant >= ZERO for moving, constant in known.slack.items()), *known.others])
+
+
+def by_parity(root: Expr) -> Expr:
+    """With `(i + 1) % 2` as `1 - i % 2`, so that the two are seen to differ."""
+
+    def rule(node: Expr) -> Expr | None:
+        if node.op == "linear":  # folding may have made it since its parts were seen
+            return substitute(node, {atom: new for atom in node.args if (new := rule(atom)) is not None})
+        is_odd = node.op == "mod" and node.args[1] is const(2) and terms(node.args[0])[1] == 1
+        return 1 - (node.args[0] - 1) % 2 if is_odd else None
+
+    return rewrite(root, rule)
 
 
 def choice(condition: Expr, if_true: Expr, if_false: Expr) -> Expr:

@@ -23,9 +23,7 @@ _NAMES = dict(zip(POSITION, map(var, "xyz"), strict=True))
 
 
 def _lowered(node: Expr) -> Expr | None:
-    if node.op == "produced":
-        node = rounded(node.args[0])
-    elif node.op == "rounded":
+    if node.op in ("produced", "rounded"):
         inner = node.args[0]
         node = inner if inner.op == "call" and inner.attr == "rounded" else rounded(inner)
     elif node.op == "load_if" and node.args[0] is TRUE:

@@ -118,6 +118,11 @@ class Ranges(Assumptions):
             rises = self.sample(scale) >= 0
             self.require(at_least(scale if rises else -scale, 0), "a stride is not known")
             low, high = low + scale * ends[not rises], high + scale * ends[rises]
+        for part in filter(is_atom, operands(path)) if len(moving) > 1 else ():  # the path may bound the whole sum
+            if not axes_in(bound := index - part.args[1]) and self.sample(bound) > self.sample(low):
+                low = bound
+            if not axes_in(bound := index + part.args[1]) and self.sample(bound) < self.sample(high):
+                high = bound
         return Range(low, high)
 
     def _of_atom(self, atom: Expr, path: Expr) -> Range:

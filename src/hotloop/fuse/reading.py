@@ -158,7 +158,7 @@ class Reading:
             stage = self._parallel(stage, sorted(used, key=repr), domain, ranges)
         for access in stage.accesses:
             ranges.of(access.index, access.path)
-        return replace(stage, guards=(*stage.guards, *ranges.guards))
+        return replace(stage, guards=(*stage.guards, *ranges.guards), uses_ldg=memory.uses_ldg)
 
     def _passes(self, ranges: Ranges) -> Expr:
         if self.launch.counter is None:
@@ -230,9 +230,11 @@ def _has_independent_passes(stage: Stage, ranges: Ranges) -> bool:
             continue
         try:
             grid = Grid(touches, ranges)
+            for each in touches:
+                axes = moving if each == store.access else passes
+                if not (grid.meet_only_along(axes, store.access, each) or grid.interleave(store, stage.axes, each)):
+                    return False
         except Obstacle:
-            return False
-        if not all(grid.meet_only_along(moving if each == store.access else passes, store.access, each) for each in touches):
             return False
     return True
 

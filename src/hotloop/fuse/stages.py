@@ -56,6 +56,7 @@ class Stage:
     stores: tuple[Store, ...]  # none, if its threads must run as they are written
     as_launched: tuple[Access, ...]  # by the axes of the launch's own threads
     guards: tuple[Expr, ...]  # on the arguments, for all this to be true
+    uses_ldg: bool = False  # whose cache does not see the stores of the same launch
 
     @property
     def is_sequential(self) -> bool:

@@ -324,8 +324,9 @@ class Expressions(ABC):
         return Lvalue(place)
 
     def _library(self, node: Any, name: str, arguments: list[Any]) -> Any:
-        if name == "__ldg" and not self.memory.is_sequential:
-            return self.memory.load(self.value(arguments[0]), node.type)
+        if name == "__ldg":
+            self.memory.uses_ldg = True
+            return self.memory.load(self.pointer(arguments[0]), node.type)
         if name not in _PURE or kind_of(node.type) not in ("number", "reference"):
             causes = {"atomic": "it uses atomics", "__sync": "its threads wait for each other"}
             raise Obstacle(next((causes[start] for start in causes if name.startswith(start)), f"it calls {name}"))

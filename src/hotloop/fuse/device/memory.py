@@ -65,6 +65,7 @@ class Memory:
     obligations: dict[Obligation, None] = field(default_factory=dict)
     gaps: dict[Expr, None] = field(default_factory=dict)  # between indices, that are taken not to be 0
     unknowns: int = 0
+    uses_ldg: bool = False
     _copies: dict[object, list[Variable]] = field(default_factory=dict)  # by what they copy
 
     def __post_init__(self) -> None:
