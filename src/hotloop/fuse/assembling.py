@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from hotloop.fuse.designs import Design
@@ -13,6 +14,7 @@ from hotloop.targets.gpu import nvrtc
 from hotloop.targets.gpu.device import Usage
 
 _MOST_ROUNDS = 8
+_MOST_SEARCHED_AGAIN = 40  # pieces
 
 
 def _usages(designs: Sequence[Design], arch: str) -> list[Usage]:
@@ -20,8 +22,9 @@ def _usages(designs: Sequence[Design], arch: str) -> list[Usage]:
     kernels = [fused_kernel(f"kernel_{number}", design, "") for number, design in enumerate(designs)]
     bodies = [printer.function(kernel).replace("static __global__", 'extern "C" __global__', 1) for kernel in kernels]
     readers = [
-        f"static __device__ {printer.type(type)} {name}(idx at) {{ return *(const {printer.type(type)} *)(pool + at); }}"
+        f"static __device__ {spelling} {name}(idx at) {{ return *(const {spelling} *)(pool + at); }}"
         for (_, type), name in printer.constants.items()
+        for spelling in [printer.type(type)]
     ]
     stand_ins = "#define INFINITY (1.0 / 0.0)\n#define NAN (0.0 / 0.0)\n__constant__ __align__(8) char pool[65536];"
     usage = nvrtc.usage_of("\n".join([stand_ins, printer.definitions, *readers, *bodies]), arch)
@@ -46,10 +49,25 @@ def measure_heavy_originals(planner: Planner) -> None:
 
 
 def settled_groups(planner: Planner) -> list[Group]:
-    for _ in range(_MOST_ROUNDS):
-        groups = planner.best_groups()
-        best = [planner.options(group)[0] for group in groups]
-        prices = list(map(planner.price, best))
-        if not measure(best, planner.arch.name) or prices == list(map(planner.price, best)):
-            return groups
-    return list(planner.wholes)
+    """The best groups, none of which spills."""
+    return _settled(planner, tuple(range(len(planner.parts)))) or list(planner.wholes)
+
+
+def _settled(planner: Planner, items: Group) -> list[Group] | None:
+    """A long window is searched only once. Then each group that spills is searched again by itself."""
+    for _ in range(_MOST_ROUNDS if len(items) <= _MOST_SEARCHED_AGAIN else 1):
+        groups = planner.best_groups(items)
+        prices = list(map(planner.least_price, groups))
+        if math.inf in prices:
+            return None
+        while measure([planner.options(group)[0] for group in groups], planner.arch.name):
+            pass
+        if prices == list(map(planner.least_price, groups)):
+            break
+    settled: list[Group] = []
+    for group in groups:
+        parts = [group] if planner.least_price(group) < math.inf else _settled(planner, group)
+        if parts is None:
+            return None
+        settled += parts
+    return settled

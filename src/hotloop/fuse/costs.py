@@ -93,7 +93,7 @@ def original_cost(stage: Stage, ranges: Ranges, arch: Architecture) -> Cost:
 
 
 def chain_cost(stages: Sequence[Stage], ranges: Ranges, arch: Architecture) -> Cost:
-    """A thread's elements may have left the cache by the time that it comes back, so only launches are sure to be saved."""
+    """A thread's elements may have left the cache when it comes back, so only launches are sure to be saved."""
     apart = sum(traffic(stage.accesses, ranges) for stage in stages)
     together = traffic((access for stage in stages for access in stage.accesses), ranges)
     return Cost(together, _cost(apart, sum(_work(stage, ranges, arch) for stage in stages), arch).seconds)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import os
 import re
@@ -14,12 +15,12 @@ from hotloop.errors import InputError, ToolchainError
 from hotloop.fuse import assembling, plan_file, rewriting
 from hotloop.fuse.chains import Chain
 from hotloop.fuse.designs import Design
-from hotloop.fuse.hostcode import MARK, Writer
+from hotloop.fuse.hostcode import NAMESPACE, Writer
 from hotloop.fuse.outcome import Kernel, LeftAlone, Outcome, WindowOutcome
 from hotloop.fuse.plan_file import Plan, short_names
 from hotloop.fuse.planner import Group, Option, Planner, Step
 from hotloop.fuse.source import missing_extra, parse
-from hotloop.fuse.windows import read_windows
+from hotloop.fuse.windows import read_windows, users_name
 from hotloop.kernel.expr import INTERNING
 from hotloop.targets.gpu import nvrtc
 from hotloop.targets.gpu.architecture import named
@@ -29,13 +30,15 @@ _LONGEST_NAME = 40
 
 
 @contextmanager
-def _deep_recursion() -> Iterator[None]:
-    before = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(before, _DEEPEST))
+def _room_for_large_trees() -> Iterator[None]:
+    depth, thresholds = sys.getrecursionlimit(), gc.get_threshold()
+    sys.setrecursionlimit(max(depth, _DEEPEST))
+    gc.set_threshold(100_000)  # the search makes millions of nodes, and keeps most
     try:
         yield
     finally:
-        sys.setrecursionlimit(before)
+        sys.setrecursionlimit(depth)
+        gc.set_threshold(*thresholds)
 
 
 def fuse(
@@ -53,12 +56,12 @@ def fuse(
     except ToolchainError as error:
         raise missing_extra("NVRTC") from error
     headers = [file for file in source.code if file != str(source.path)]
-    if MARK.encode() in source.text:
+    if fused := next((file for file, code in source.code.items() if f"namespace {NAMESPACE}".encode() in code), None):
         if plan:
-            raise InputError(f"{source.path} is fused already: apply the plan to the original")
-        warning = f"{source.path} is fused already, so it stays as it is. To fuse it anew, give the original"
+            raise InputError(f"{fused} is fused already: apply the plan to the original")
+        warning = f"{fused} is fused already, so nothing is changed. To fuse anew, start from the original"
         return Outcome(source.path.name, arch, source.text, warnings=[warning], headers=headers)
-    with INTERNING, _deep_recursion():
+    with INTERNING, _room_for_large_trees():
         windows, others = read_windows(source)
         seen: Counter[str] = Counter()
         names = [
@@ -111,7 +114,8 @@ def _kernel_name(planner: Planner, group: Group, option: Option, seen: Counter[s
     if option.how is None:
         return planner.pieces[group[0]].launch
     first, *others = (re.sub(r"[^A-Za-z0-9]+", "_", each).strip("_") for each in _names(planner, group))
-    shared = re.sub(r"((?<=_)|^)[^_]*[^_\d]$|\d+$", "", os.path.commonprefix([first, *others]))
+    stem = first[: first.rfind("_") + 1]
+    shared = stem if all(other.startswith(stem) for other in others) else ""
     name = "_".join(["fused", first, *filter(None, (other.removeprefix(shared) for other in others))])
     if len(name) > _LONGEST_NAME and others:
         name = f"fused_{first}_and_{len(others)}_more"
@@ -137,7 +141,7 @@ def _notes(planner: Planner, group: Group, option: Option) -> Iterator[str]:
             ),
         ):
             if arrays:
-                yield f"These arrays {note}: {', '.join(map(str, arrays))}."
+                yield f"These arrays {note}: {', '.join(map(users_name, arrays))}."
         if option.usage and option.usage.spills:
             yield f"It spills {option.usage.spills} bytes a thread."
     else:

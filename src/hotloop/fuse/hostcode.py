@@ -16,9 +16,9 @@ from hotloop.fuse.planner import Planner, Step
 from hotloop.fuse.stages import Stage
 from hotloop.fuse.window_code import WindowWriter, parameter_sizes
 
-MARK = "// This part was written by `hotloop fuse`"
-_INTRODUCTION = f"""\
-{MARK}, from the kernels of {{name}} as they were then.
+NAMESPACE = "hotloop_fused"
+_INTRODUCTION = """\
+// This part was written by `hotloop fuse`, from the kernels of {name} as they were then.
 // After a change to them, or to the macros and constants that they use, run it again on the original.
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,10 +34,10 @@ _CONCLUSION = """\
 // The end of the part that `hotloop fuse` wrote.
 
 """
-_OPEN, _CLOSE = "namespace hotloop_fused { namespace {", "} }"
-_INTERFACE = """\
-typedef hotloop_fused::Scope hotloop_scope;
-template <int size> using hotloop_bytes = hotloop_fused::Bytes<size>;"""
+_OPEN, _CLOSE = f"namespace {NAMESPACE} {{ namespace {{", "} }"
+_INTERFACE = f"""\
+typedef {NAMESPACE}::Scope hotloop_scope;
+template <int size> using hotloop_bytes = {NAMESPACE}::Bytes<size>;"""
 
 
 class Writer:
@@ -53,7 +53,7 @@ class Writer:
         """Gives the name by which the user's code knows it."""
         number = len(self._windows) + 1
         self._parts += WindowWriter(self.printer, planner, steps, self._caller_of).definitions(f"Window{number}")
-        self._windows.append(f"static thread_local hotloop_fused::Window{number} hotloop_window_{number};")
+        self._windows.append(f"static thread_local {NAMESPACE}::Window{number} hotloop_window_{number};")
         return f"hotloop_window_{number}"
 
     def _caller_of(self, stage: Stage) -> str:
@@ -71,7 +71,7 @@ class Writer:
 
     def _declare_constants(self) -> None:
         for (variable, type), name in self.printer.constants.items():
-            spelling = "hotloop_fused::" * (type.kind in "iu") + self.printer.type(type)
+            spelling = f"{NAMESPACE}::" * (type.kind in "iu") + self.printer.type(type)
             self._declarations.append(f"typedef {spelling} {name}_t;")
             body = f"return *(const {name}_t *)((const char *)&::{variable} + hotloop_at);"
             self._declare(f"static __device__ inline {name}_t {name}(long long hotloop_at)", body)

@@ -29,14 +29,16 @@ def best_partition(
     cost: Callable[[Group], float],
     affinity: Callable[[Group, Group], float],
     wholes: Sequence[Sequence[int]],
+    effort: Callable[[Group], float] = lambda _: 1,
 ) -> list[Group]:
     """Groups in an order that respects the edges, never dearer than `wholes`, which are the original launches.
 
     `cost` is slow, need not be monotone, and is infinite for a group that cannot be made. `affinity` is a cheap and
-    optimistic estimate of what a merge saves.
+    optimistic estimate of what a merge saves. `effort` says as how many calls of `cost` a group counts, when the
+    search is not exact.
     """
     launches = [tuple(whole) for whole in wholes]
-    search = _Search(list(edges), cost, affinity, launches)
+    search = _Search(list(edges), cost, affinity, launches, effort)
     found = search.exact([(item,) for item in range(count)]) if is_exact(count) else search.heuristic()
     return search.ordered(found if _is_less(search.total(found), search.total(launches)) else launches)
 
@@ -57,9 +59,10 @@ class _Search:
         cost: Callable[[Group], float],
         affinity: Callable[[Group, Group], float],
         wholes: list[Group],
+        effort: Callable[[Group], float],
     ) -> None:
         self.edges, self.wholes = sorted(set(edges)), wholes
-        self._cost, self.affinity = cost, affinity
+        self._cost, self.affinity, self.effort = cost, affinity, effort
         self.launch = {item: index for index, whole in enumerate(wholes) for item in whole}
         self.later: dict[int, list[int]] = {item: [] for item in self.launch}
         self.earlier: dict[int, list[int]] = {item: [] for item in self.launch}
@@ -67,7 +70,8 @@ class _Search:
             self.later[source].append(sink)
             self.earlier[sink].append(source)
         self.known = {whole: cost(whole) for whole in wholes}
-        self.budget = self.allowed = max(LEAST_CALLS, CALLS_PER_LAUNCH * len(wholes))
+        self.budget = max(LEAST_CALLS, CALLS_PER_LAUNCH * len(wholes))
+        self.spent, self.allowed = float(len(wholes)), inf
 
     def cost(self, group: Group) -> float:
         """Once the allowance is spent, new groups count as impossible, and the search ends among the known ones."""
@@ -75,17 +79,18 @@ class _Search:
             if self.is_spent() or self.launches_in(group) > LARGEST_GROUP:
                 return inf
             self.known[group] = self._cost(group)
+            self.spent += 1 if self.allowed == inf else self.effort(group)
         return self.known[group]
 
     def launches_in(self, group: Group) -> int:
         return len({self.launch[item] for item in group})
 
     def is_spent(self) -> bool:
-        return len(self.known) >= self.allowed
+        return self.spent >= self.allowed
 
     def allow(self, share: float) -> None:
         """Give the next stage this share of the calls that are left."""
-        self.allowed = len(self.known) + int(share * (self.budget - len(self.known)))
+        self.allowed = self.spent + int(share * (self.budget - self.spent))
 
     def total(self, groups: Iterable[Group]) -> float:
         return sum(self.cost(group) for group in groups if group)

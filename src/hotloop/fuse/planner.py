@@ -19,6 +19,7 @@ from hotloop.fuse.partition import best_partition
 from hotloop.fuse.placing import placings
 from hotloop.fuse.ranges import Obstacle, Ranges
 from hotloop.fuse.stages import Stage, independent_parts
+from hotloop.fuse.windows import users_name
 from hotloop.kernel.expr import Expr, const
 from hotloop.targets.gpu.architecture import Architecture
 from hotloop.targets.gpu.device import Usage
@@ -27,6 +28,7 @@ Group = tuple[int, ...]
 
 _STATIC_SHARED = 48 << 10
 _MOST_BLOCKS = 65535  # along y and z
+_NODES_A_CALL = 200  # a larger group counts as several of the search's calls, so that its time is bounded
 _DOUBT = 1.03  # a new kernel must be projected to gain this much
 
 
@@ -69,7 +71,7 @@ class Planner:
         self.wholes.append(tuple(range(len(self.parts), len(self.parts) + len(parts))))
         seen: Counter[str] = Counter()
         for part in parts:
-            reads, writes = ([array.attr for array in part.arrays(are_stored)] for are_stored in (False, True))
+            reads, writes = (list(map(users_name, part.arrays(are_stored))) for are_stored in (False, True))
             own = name if len(parts) == 1 else _numbered(f"{name}.{writes[0]}", seen)
             self.pieces.append(Piece(own, name, stage.launch.place[1], reads, writes))
         self.parts += parts
@@ -164,22 +166,34 @@ class Planner:
         seconds = self.cost_of(option).seconds
         return seconds if option.how is None else costs.LAUNCH + (seconds - costs.LAUNCH) * _DOUBT
 
-    def best_groups(self) -> list[Group]:
-        def cost(group: Group) -> float:
-            return min(map(self.price, self.options(group)), default=math.inf)
+    def least_price(self, group: Group) -> float:
+        return min(map(self.price, self.options(group)), default=math.inf)
 
-        def affinity(a: Group, b: Group) -> float:
-            one, other = (
-                {array: size for item in group for array, size in self._bytes[item].items()} for group in (a, b)
-            )
-            return (
-                costs.LAUNCH
-                + sum(max(one[array], other[array]) for array in one if array in other) / self.arch.bandwidth
-            )
+    def _affinity(self, a: Group, b: Group) -> float:
+        one, other = ({array: size for item in group for array, size in self._bytes[item].items()} for group in (a, b))
+        shared = sum(max(one[array], other[array]) for array in one if array in other)
+        return costs.LAUNCH + shared / self.arch.bandwidth
 
-        places = {piece.name: item for item, piece in enumerate(self.pieces)}
-        edges = dict.fromkeys((places[each.source], places[each.sink]) for each in self.dependences)
-        return best_partition(len(self.parts), list(edges), cost, affinity, self.wholes)
+    def best_groups(self, items: Group) -> list[Group]:
+        """Of the whole window, or of a group of it, whose order among the others they can take."""
+
+        def chosen(group: Group) -> Group:
+            return tuple(items[place] for place in group)
+
+        places = {self.pieces[item].name: place for place, item in enumerate(items)}
+        inner = (each for each in self.dependences if each.source in places and each.sink in places)
+        edges = dict.fromkeys((places[each.source], places[each.sink]) for each in inner)
+        wholes = [own for whole in self.wholes if (own := [items.index(item) for item in whole if item in items])]
+        sizes = [sum(len(store.nodes) for store in self.parts[item].stores) for item in items]
+        groups = best_partition(
+            len(items),
+            edges,
+            lambda group: self.least_price(chosen(group)),
+            lambda a, b: self._affinity(chosen(a), chosen(b)),
+            wholes,
+            lambda group: max(1, sum(sizes[place] for place in group) / _NODES_A_CALL),
+        )
+        return list(map(chosen, groups))
 
 
 def _numbered(name: str, seen: Counter[str]) -> str:

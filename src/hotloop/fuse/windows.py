@@ -71,7 +71,14 @@ def _read(source: Source, window: Window, obstacles: dict[tuple[str, tuple[str, 
             stages.append(reading.stage(ranges))
         except Obstacle as obstacle:
             obstacles[reading.launch.name, reading.launch.place] = str(obstacle)
-    return ReadWindow(window, stages, ranges, [f"{symbol} = {value}" for symbol, value in guessed.items() if value > 1])
+    return ReadWindow(
+        window, stages, ranges, [f"{users_name(symbol)} = {value}" for symbol, value in guessed.items() if value > 1]
+    )
+
+
+def users_name(symbol: object) -> str:
+    """Without what keeps it apart from the names of generated code."""
+    return str(symbol).rstrip("_")
 
 
 def _renamed(symbols: Sequence[Expr]) -> dict[Expr, Expr]:
