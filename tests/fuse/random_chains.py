@@ -33,10 +33,12 @@ class Chain:
         self._is_constant = self._chance(0.35)
         self._layout = pick("plain", "plain", "padded", "planes", "vectors", *["nested"] * 2 * self._is_constant)
         real = pick("float", "double")
-        self._types = {name: real for name in "abcde"[: pick(2, 3, 4, 5)]}
+        self._types = dict.fromkeys("abcde"[: pick(2, 3, 4, 5)], real)
         if self._chance(0.3):
             self._types[pick(*self._types)] = pick("int", "unsigned", "float", "double")
         self._usual = [self._random.randint(*_USUAL[rank]) for _ in range(rank)]
+        if self._chance(0.15):
+            self._usual[self._random.randrange(rank)] = pick(3, 4, 5)
         self._kernels: list[str] = []
         self._last = pick(*self._types)
         kinds: list[Callable[[], list[str]]] = [self._stencil] * 6 + [self._copy, self._whole] * 2
@@ -89,7 +91,11 @@ class Chain:
         terms = []
         for load in loads:
             other = self._pick(*loads)
-            forms = [f"0.2f * {load}"] * 4 + [f"{load} * w.a", f"w.b * {load}", f"table[{self._pick(0, 1, 2)}] * {load}"]
+            forms = [f"0.2f * {load}"] * 4 + [
+                f"{load} * w.a",
+                f"w.b * {load}",
+                f"table[{self._pick(0, 1, 2)}] * {load}",
+            ]
             forms += [f"blend<double>({load}, {other})", f"sqrtf(fabsf((float){load}))", f"0.01f * {self._axes[-1]}"]
             forms += [f"({load} > 1 ? 0.1f * {other} : 0.5f)", f"{load} / (2.0f + {other} * {other})"]
             forms += [f"0.02f * step * {load}"]
@@ -97,7 +103,9 @@ class Chain:
         total = " + ".join(terms) if self._chance(0.7) else f"0.3f * ({' - '.join(terms)})"
         return total if self._types[array] in ("float", "double") else f"((int)(7 * ({total})) + w.c) & 15"
 
-    def _kernel(self, lows: Sequence[int], ends: dict[str, str], body: Sequence[str], style: str = "", counter: str = "") -> list[str]:
+    def _kernel(
+        self, lows: Sequence[int], ends: dict[str, str], body: Sequence[str], style: str = "", counter: str = ""
+    ) -> list[str]:
         """Runs the body for each point of a box, and gives the launch."""
         style = style or self._pick("grid", "grid", "grid", "grid", "offset", "flat", "loop", "stride", "turned")
         box = [(axis, low, end) for (axis, end), low in zip(ends.items(), lows, strict=True)]
@@ -109,8 +117,17 @@ class Chain:
         counts, lines = [end for _, _, end in box], []
         blocks = _BLOCKS[1 if style in ("flat", "stride") else len(box) or 1]
         block = blocks[0] if self._has_one_block or self._chance(0.5) else self._pick(*blocks)
-        widths = block if style != "stride" and self._chance(0.1) else [f"blockDim.{each}" for each in "xyz"]
+        is_spelled = style != "stride" and self._chance(0.1)
+        widths = block if is_spelled else [f"blockDim.{each}" for each in "xyz"]
         numbers = [f"blockIdx.{each} * {width} + threadIdx.{each}" for each, width in zip("xyz", widths, strict=False)]
+        is_whole = style in ("grid", "turned") and box and not is_spelled and not self._has_one_block
+        alone = (
+            self._pick("threadIdx", "blockIdx", *[""] * 8)
+            if is_whole and self._rank > 1 and "*" not in counts[0]
+            else ""
+        )
+        if alone:  # one block, or blocks of one thread, along the first axis
+            numbers[0], block = f"{alone}.x", (1 if alone == "blockIdx" else 128, *[1] * len(block[1:]))
         if style in ("flat", "stride") and box:
             total, rest = " * ".join(f"({end})" for end in counts), "t"
             for axis, _, end in box:
@@ -125,7 +142,9 @@ class Chain:
             type = self._pick("int", "int", "int", "const int", "long", "unsigned", "size_t")
             for (axis, low, _), number in zip(box, numbers, strict=False):
                 lines.append(f"{type} {axis} = {number}{f' + {low}' * (style == 'offset')};")
-            if box and style == "grid" and widths != block and self._chance(0.1):  # the launch alone bounds them
+            if (
+                box and style == "grid" and not is_spelled and not alone and self._chance(0.1)
+            ):  # the launch alone bounds them
                 tests, block = [test for test in tests if ">=" in test] or ["true"], (1,) * len(block)
             test = " && ".join(tests) or f"{numbers[0]} == 0"
             lines += self._pick(
@@ -134,14 +153,21 @@ class Chain:
                 [f"if (!({test})) {{}} else {{", *body, "}"],
             )
         grid = [f"({count} + {width - 1}) / {width}" for count, width in zip(counts or ["1"], block, strict=True)]
-        name, scalars = f"k{len(self._kernels)}", ["step", *([] if self._is_constant else [*self._sizes, "pitch"]), *counter]
+        name, scalars = (
+            f"k{len(self._kernels)}",
+            ["step", *([] if self._is_constant else [*self._sizes, "pitch"]), *counter],
+        )
         parameters = [*(self._pointer(each, each) for each in self._types), *(f"int {each}" for each in scalars)]
-        self._kernels.append("\n  ".join([f"__global__ void {name}({', '.join(parameters)}, Weights w) {{", *lines]) + "\n}")
+        self._kernels.append(
+            "\n  ".join([f"__global__ void {name}({', '.join(parameters)}, Weights w) {{", *lines]) + "\n}"
+        )
         shape = f"dim3({', '.join(grid)}), dim3({', '.join(map(str, block))})"
         return [f"{name}<<<{shape}>>>({', '.join([*self._types, *scalars])}, w);"]
 
     def _inside(self, margin: int) -> tuple[list[int], dict[str, str]]:
-        ends = {axis: f"{size} - {margin}" if margin else size for axis, size in zip(self._axes, self._sizes, strict=True)}
+        ends = {
+            axis: f"{size} - {margin}" if margin else size for axis, size in zip(self._axes, self._sizes, strict=True)
+        }
         return [margin] * self._rank, ends
 
     def _source(self, sources: Sequence[str]) -> str:
@@ -155,7 +181,9 @@ class Chain:
                 "margin": f"{axis} + {step}",
                 "periodic": f"({axis} + {size} + {step}) % {size}",
                 "clamped": f"clamped((int){axis} + {step}, {size})",
-                "chosen": f"{axis} == 0 ? {size} - 1 : {axis} - 1" if step < 0 else f"{axis} + 1 < {size} ? {axis} + 1 : 0",
+                "chosen": f"{axis} == 0 ? {size} - 1 : {axis} - 1"
+                if step < 0
+                else f"{axis} + 1 < {size} ? {axis} + 1 : 0",
             }[edge]
         return point
 
@@ -173,7 +201,10 @@ class Chain:
                 ]
                 loads += [self._at(self._pick(*outputs), self._axes, component)] * self._chance(0.3)
                 store, other = (f"{target} = {self._value(array, loads)};" for _ in range(2))
-                on_data, on_place = f"{self._pick(*loads)} > 0.7f", f"{self._pick(*self._axes)} < {self._pick(2, 9, 'step + 2')}"
+                on_data, on_place = (
+                    f"{self._pick(*loads)} > 0.7f",
+                    f"{self._pick(*self._axes)} < {self._pick(2, 9, 'step + 2')}",
+                )
                 test = self._pick(on_data, on_data, on_place, f"{on_place} || {on_data}")
                 body.append(self._pick(*[store] * 5, f"if ({test}) {store}", f"if ({test}) {store} else {other}"))
         self._last = outputs[0]
@@ -207,7 +238,9 @@ class Chain:
     def _colours(self) -> list[str]:
         array, launches, is_packed = self._source(list(self._types)), [], self._chance(0.4)
         points = [
-            [f"{each} + {step}" if each == axis else each for each in self._axes] for axis in self._axes for step in (-1, 1)
+            [f"{each} + {step}" if each == axis else each for each in self._axes]
+            for axis in self._axes
+            for step in (-1, 1)
         ]
         store = f"{self._at(array, self._axes)} = {self._value(array, [self._at(array, each) for each in points])};"
         for colour in (0, 1):
@@ -229,7 +262,9 @@ class Chain:
         mirrored = ["nx - 1 - i", *self._axes[1:]]
         value = self._value(target, [self._at(source, self._pick(other, self._axes, mirrored))])
         self._last = target
-        return self._kernel(lows, ends, [f"{self._at(target, self._pick(wide, wide, self._axes, mirrored))} = {value};"])
+        return self._kernel(
+            lows, ends, [f"{self._at(target, self._pick(wide, wide, self._axes, mirrored))} = {value};"]
+        )
 
     def _recurrence(self) -> list[str]:
         array, (lows, ends) = self._pick(*self._types), self._inside(0)
@@ -237,7 +272,9 @@ class Chain:
         loop, step = self._pick((f"= 1; {axis} < {end}; {axis}++", -1), (f"= {end} - 2; {axis} >= 0; --{axis}", 1))
         loads = [self._at(array, [*self._axes[:-1], f"{axis} + {step}"]), self._at(self._last, self._axes)]
         carried, self._last = self._chance(0.3), array
-        store = f"{self._at(array, self._axes)} = {'kept = ' * carried}{self._value(array, loads + ['kept'] * carried)};"
+        store = (
+            f"{self._at(array, self._axes)} = {'kept = ' * carried}{self._value(array, loads + ['kept'] * carried)};"
+        )
         return self._kernel(lows[1:], ends, [f"float kept = 0; for (int {axis} {loop}) {store}"], "grid")
 
     def _sweep(self) -> list[str]:

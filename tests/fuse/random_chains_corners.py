@@ -39,7 +39,8 @@ READ = {
     "narrow": "char c = i * 5; unsigned char u = i * 7; short s = m * 9000; c += 100; u--; s >>= 1; r = c + u + s;",
     "bools": "bool p = x, q = i & 2, t = m; p ^= q; t &= i > 3; t += 2; r = p + q * 2 + (p == t) + !m + (p < q) - q;",
     "bitwise_tests": "r = (i > 3 & i < 9) + 2 * (x > 1 | m < 3) + ((i > 3) ^ (i > 5));",
-    "compound": "int k = i; k *= 1.5; k += x; float f = x; f *= 0.1; f /= 3; k %= 7; long w = k; w <<= 33; r = f + k + (w >> 32);",
+    "compound": "int k = i; k *= 1.5; k += x; float f = x; f *= 0.1; f /= 3; k %= 7; long w = k; w <<= 33; "
+    "r = f + k + (w >> 32);",
     "steps": "int k = i; float f = x; r = k++; r += ++k * 2; r -= f--; --f; ++(++k); r += k + f;",
     "comma": "int k = 0; r = (k += 2, k * x); for (int p = 0, q = 3; p < q; p++, q--) r += q;",
     "short_circuit": "int k = 0; if (x > 1 && next(k) == 0) k += 10; if (i < 4 || ++k > 1) k *= 3; r = k;",
@@ -48,26 +49,38 @@ READ = {
     "references": "float y = x, &p = y; const float &q = y; p += 1; r = q + late(y, y);",
     "chosen_reference": "float y = 1; r = lesser(lesser(x, y), 0.7f);",
     "reference_cast": "float y = x; (float &)y += 1; static_cast<float &>(y) *= 2; r = y;",
-    "pointers": "float y = 2, z = x; exchange(&y, &z); float *p = &y; *p += z; const float *q = a + i + 2; q -= 1; r = y + q[-1];",
+    "pointers": "float y = 2, z = x; exchange(&y, &z); float *p = &y; *p += z; const float *q = a + i + 2; q -= 1; "
+    "r = y + q[-1];",
     "pointer_array": "const float *rows[2] = {a, a + i}; r = rows[1][0] + rows[0][1];",
-    "arrays": "float v[2][3] = {{1, x}, {4}}, w[4] = {}, u[2][2] = {1, 2, x}; EACH(k, 3) w[k] = v[0][k] + v[1][k]; r = w[0] + w[1] + w[3] + pick(u[1], 0) + pick(w) + last(w);",
+    "arrays": "float v[2][3] = {{1, x}, {4}}, w[4] = {}, u[2][2] = {1, 2, x}; EACH(k, 3) w[k] = v[0][k] + v[1][k]; "
+    "r = w[0] + w[1] + w[3] + pick(u[1], 0) + pick(w) + last(w);",
     "structs": "Pair p = paired(x, m), q = {}; q = p; q.bump(); Pair *s = &q; r = s->sum() + paired(x, i).a;",
     "view": "View v = {a, {2, x}}; r = v(i) * v.w[0] + v.w[1];",
     "shadowing": "float y = x; { float x = y * 2; int i = 3; { float y = x + i; r = y; } } r += y + i;",
     "calls": "int k = i; EACH(p, 3) r += first_over(x + p * 0.3f) + next(k); TWICE(r *= 0.7f);",
-    "jumps": "EACH(k, 6) { if (k == m) continue; if (k > x * 3) break; EACH(p, 3) { if (p > i) break; r += p + k; } r += 1; }",
+    "jumps": "EACH(k, 6) { if (k == m) continue; if (k > x * 3) break; EACH(p, 3) { if (p > i) break; r += p + k; "
+    "} r += 1; }",
     "return_in_loop": "EACH(k, 4) { if (k == m) return; r += x; }",
     "live_counter": "int k; for (k = 0; k < 8; k++) if (k * 0.3f > x) break; r = k;",
-    "for_gaps": "int k = 0; for (; k < 2; k++) r += x; for (k = 0; k < 3;) r += k++; for (;;) { if (++k > 5) break; r *= 2; } for (k = 0;; k++) if (k == 2) break; r += k;",
+    "for_gaps": "int k = 0; for (; k < 2; k++) r += x; for (k = 0; k < 3;) r += k++; for (;;) { if (++k > 5) break; "
+    "r *= 2; } for (k = 0;; k++) if (k == 2) break; r += k;",
     "while_steps": "int k = 3; while (k--) r += k * x; r += k;",
-    "if_initialiser": "bool p; if (p = m > 3; !p) r = 1; if (int k = m - 2; k > 0) r += k; else r -= 9; if (int k = m & 1) r *= 3; if (x > 1) p = true; else r += 5; r += p;",
-    "switch_data": "switch (m) { case 0: case 1: r = 1; case 2: r += 2; break; default: r = x; case 7: { r *= 2; if (x > 1) break; r += 1; } }",
-    "switch_place": "EACH(k, 3) { switch (i % 4 + k) { case RIGHT: continue; case 1: r += x; break; case 5: return; } r += 1; }",
+    "do_steps": "int k = 0; do { if (k == m) continue; if (k > i) break; r += x; } while (++k < 4); r += k;",
+    "cached_load": "r = __ldg(a + i) + __ldg(&marks[i]);",
+    "if_initialiser": "bool p; if (p = m > 3; !p) r = 1; if (int k = m - 2; k > 0) r += k; else r -= 9; "
+    "if (int k = m & 1) r *= 3; if (x > 1) p = true; else r += 5; r += p;",
+    "switch_data": "switch (m) { case 0: case 1: r = 1; case 2: r += 2; break; default: r = x; case 7: { r *= 2; "
+    "if (x > 1) break; r += 1; } }",
+    "switch_place": "EACH(k, 3) { switch (i % 4 + k) { case RIGHT: continue; case 1: r += x; break; case 5: return; "
+    "} r += 1; }",
     "templates": "r = power<3>(x) + power<2>(m) + sizeof(Pair) + sizeof x + five * third;",
-    "enums": "Side s = m > 3 ? LEFT : RIGHT; Mode mode = Mode::FANCY; r = s + (int)mode + (s == LEFT) + (mode != Mode::PLAIN);",
-    "statics": "static const float v[2] = {0.1f, 0.2}; static constexpr int k = 1; r = v[k] * x + weights[i % 2][m % 3];",
+    "enums": "Side s = m > 3 ? LEFT : RIGHT; Mode mode = Mode::FANCY; "
+    "r = s + (int)mode + (s == LEFT) + (mode != Mode::PLAIN);",
+    "statics": "static const float v[2] = {0.1f, 0.2}; static constexpr int k = 1; "
+    "r = v[k] * x + weights[i % 2][m % 3];",
     "literals": "r = x * 0.1 + 1e-3f * x + 0x1p-3 + 'a' + 16777217 * x + 1 / 2 + (float)0.1 + -0.0f;",
-    "overloads": "r = sqrt(x) + sqrt(m) + pow(x, 1.5f) + pow(x, 0.3) + fabs(x - 1) + std::abs(x - 1) + abs(m - 7) + std::exp(x) + fmin(x, 0.9);",
+    "overloads": "r = sqrt(x) + sqrt(m) + pow(x, 1.5f) + pow(x, 0.3) + fabs(x - 1) + std::abs(x - 1) "
+    "+ abs(m - 7) + std::exp(x) + fmin(x, 0.9);",
     "extremes": "r = min(x, 0.9) + max(m, 3) + min(i, 7) + max(i - 3, 0) + min(x, 1.f);",
     "to_integer": "r = (int)(x * 9 - 7) + (unsigned)(x * 9) + (long)-x + (bool)x + (int)2.9 + (short)(i * 3000);",
     "load_after_store": "b[i] = x; if (m > 3) b[i] += 1; r = b[i] * 2; b[i] = 0; r += b[i];",
@@ -79,6 +92,7 @@ DOUBTFUL = {
     "wrapping_test": "r = (unsigned)(i - 3) < 5u;",
     "wrapping_literal": "r = i > 0 ? a[i + 0xFFFFFFFFu] : 0;",
     "wrapping_thread": "r = (long)(threadIdx.x - 1) + (long)blockIdx.x * blockDim.x;",
+    "place_in_block": "r = threadIdx.x + 100 * blockIdx.x + blockDim.x + gridDim.x;",
     "negative_place": "r = (i - 7) / 2 + (i - 7) % 3;",
     "chosen_target": "float y = 1, z = 2; (x > 1 ? y : z) = 5; r = y - z;",
     "kept_choice": "float y = 1, z = 2; const float &p = x > 1 ? y : z; y = 7; r = p;",

@@ -26,7 +26,8 @@ static unsigned long long digest;
 int hidden(int value) { volatile int kept = value; return kept; }
 template <class T> void fill(T *array, int count, unsigned seed) {
   T *host = (T *)malloc(count * sizeof(T));
-  for (int n = 0; n < count; n++) host[n] = T(((seed = seed * 1664525 + 1013904223) >> 12) % 3001 / (T(0.5) ? 1501.0 : 200));
+  for (int n = 0; n < count; n++)
+    host[n] = T(((seed = seed * 1664525 + 1013904223) >> 12) % 3001 / (T(0.5) ? 1501.0 : 200));
   cudaMemcpy(array, host, count * sizeof(T), cudaMemcpyHostToDevice);
   free(host);
 }
@@ -65,14 +66,16 @@ class Comparison(NamedTuple):
 
 def program(cases: Mapping[str, str], shared: str = "") -> str:
     """Each case defines a function of its name."""
-    return "\n".join([_LAUNCHES, _HEAD, shared, *cases.values(), "int main() {", *(f"  {name}();" for name in cases), "}\n"])
+    return "\n".join(
+        [_LAUNCHES, _HEAD, shared, *cases.values(), "int main() {", *(f"  {name}();" for name in cases), "}\n"]
+    )
 
 
 @contextmanager
 def forced(seed: int, prefers_tiles: bool = False) -> Iterator[None]:
     """Fuses wherever that is legal, whatever it costs. The seed chooses among the groupings and the designs."""
     prices: dict[Option, float] = {}
-    chance = random.Random(seed)
+    chance, searched = random.Random(seed), assembling.settled_groups
 
     def price(_: Planner, option: Option) -> float:
         if prefers_tiles and isinstance(option.how, Design) and option.how.tiles:
@@ -81,7 +84,7 @@ def forced(seed: int, prefers_tiles: bool = False) -> Iterator[None]:
 
     def groups(planner: Planner) -> list[Group]:
         if len(planner.parts) <= 5 and seed % 2:
-            return planner.best_groups()
+            return searched(planner)
         found, start = [], 0
         while start < len(planner.parts):
             runs = (tuple(range(start, stop)) for stop in range(len(planner.parts), start, -1))
@@ -92,7 +95,10 @@ def forced(seed: int, prefers_tiles: bool = False) -> Iterator[None]:
             start += len(run)
         return found
 
-    with mock.patch.object(Planner, "price", price), mock.patch.object(assembling, "settled_groups", groups):
+    with (
+        mock.patch.object(Planner, "price", price),
+        mock.patch.multiple(assembling, settled_groups=groups, measure=lambda *_: False),
+    ):
         yield
 
 

@@ -19,7 +19,10 @@ KERNELS = """\
 __global__ void smooth(const float *a, float *b, int n) { INSIDE; b[at] = ROUND(a); }
 __global__ void copy(const float *b, float *a, int n) { INSIDE; a[at] = b[at]; }
 __global__ void relax(float *a, int n, int colour) { INSIDE; if ((i + j) % 2 == colour) a[at] = ROUND(a); }
-__global__ void pair(const float *a, const float *b, float *c, float *d, int n) { INSIDE; c[at] = 2 * a[at]; d[at] = ROUND(b); }
+__global__ void pair(const float *a, const float *b, float *c, float *d, int n) {
+  INSIDE;
+  c[at] = 2 * a[at], d[at] = ROUND(b);
+}
 __global__ void scale(float *a, int n) { INSIDE; a[at] *= 0.9f; }
 __global__ void mix(const float *c, const float *d, float *e, int n) { INSIDE; e[at] += c[at] + d[at]; }
 __global__ void pile(float *a, int n, int m) {
@@ -147,6 +150,20 @@ def ptx_of(code):
     return ptx.decode()
 
 
+def functions_of(ptx):
+    return re.split(r"\.entry|\.func", ptx)
+
+
+def may_contract(ptx):
+    """The assembler too contracts a product and a sum that have no rounding mode."""
+    for function in functions_of(ptx):
+        products = re.findall(r"\bmul\.f32\s+(%\w+)", function)
+        products += [new for new, old in re.findall(r"\bneg\.f32\s+(%\w+), (%\w+)", function) if old in products]
+        if any(re.search(rf"\b(add|sub)\.f32.*, {each}\b", function) for each in products):
+            return True
+    return "fma." in ptx
+
+
 def test_a_value_that_crossed_between_kernels_keeps_its_rounding(tmp_path):
     (path := tmp_path / "seams.cu").write_text("".join(seam(f"by_{name}", *each) for name, each in SEAMS.items()))
     with forced(0, prefers_tiles=True):
@@ -156,11 +173,7 @@ def test_a_value_that_crossed_between_kernels_keeps_its_rounding(tmp_path):
     code = device_code(outcome.text)
     assert "__shared__" in code
     ptx = ptx_of(code)
-    assert "fma." not in ptx
-    for function in re.split(r"\.entry|\.func", ptx):
-        # The assembler too would contract a product and a sum that have no rounding mode.
-        products = re.findall(r"\bmul\.f32\s+(%\w+)", function)
-        products += [new for new, old in re.findall(r"\bneg\.f32\s+(%\w+), (%\w+)", function) if old in products]
-        assert not any(re.search(rf"\b(add|sub)\.f32.*, {each}\b", function) for each in products), function
-        assert "hotloop_body" not in function.partition("(")[0] or ".nc" not in function
-    assert "fma." in ptx_of(code.replace("words[0] |= zero_bits;", ""))
+    assert not may_contract(ptx)
+    assert may_contract(ptx_of(code.replace("words[0] |= zero_bits;", "")))
+    bodies = [each for each in functions_of(ptx) if "hotloop_body" in each.partition("(")[0] and "ld.global" in each]
+    assert not any(".nc" in body for body in bodies)  # that cache would not see the stores of the body before

@@ -28,7 +28,9 @@ def test_random_chains_keep_their_results(batch, tmp_path):
 
 
 def test_the_corners_of_c_are_right_or_left_alone(tmp_path):
-    cases = {f"try_{name}": corners.case(f"try_{name}", body) for name, body in (corners.READ | corners.DOUBTFUL).items()}
+    cases = {
+        f"try_{name}": corners.case(f"try_{name}", body) for name, body in (corners.READ | corners.DOUBTFUL).items()
+    }
     with forced(0):
         found = compare(program(cases, corners.SHARED), tmp_path)
     assert not found.differing

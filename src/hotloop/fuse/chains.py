@@ -10,7 +10,7 @@ from hotloop.fuse.coordinates import Grid
 from hotloop.fuse.device.arithmetic import THREADS
 from hotloop.fuse.indices import axes_in
 from hotloop.fuse.ranges import Obstacle, Ranges
-from hotloop.fuse.stages import Stage
+from hotloop.fuse.stages import Stage, users_name
 
 
 @dataclass(frozen=True)
@@ -42,5 +42,6 @@ def chained(stages: Sequence[Stage], ranges: Ranges) -> Chain:
         if pairs:
             grid = Grid([access for _, access in touches], ranges)
             if not all(grid.meet_only_along(used[0], a, b) for a, b in pairs):
-                raise Obstacle(f"one of them has a recurrence, and their threads use each other's elements of {array}")
+                name = users_name(array)
+                raise Obstacle(f"one of them has a recurrence, and their threads use each other's elements of {name}")
     return Chain(stages)

@@ -16,7 +16,7 @@ from hotloop.fuse.coordinates import Grid
 from hotloop.fuse.indices import Known, both, is_geometric, negated, operands, same
 from hotloop.fuse.placing import POSITION, Placed, Thread
 from hotloop.fuse.ranges import Obstacle, Ranges, extreme
-from hotloop.fuse.stages import Access, Store
+from hotloop.fuse.stages import Access, Store, users_name
 from hotloop.kernel.expr import FALSE, TRUE, Expr, all_of, any_of, greatest, rebuild, rewrite, select, substitute, var
 from hotloop.kernel.types import BOOL
 
@@ -155,13 +155,14 @@ class Composition:
                     updated[access.array] = updated.get(access.array, False) or races
         self.twins = [array for array, races in updated.items() if races]
         for array in self.twins:
+            name = users_name(array)
             if array not in may_move:
                 raise Obstacle(
-                    f"a thread would overwrite elements of {array} that others still need. A second buffer would "
+                    f"a thread would overwrite elements of {name} that others still need. A second buffer would "
                     "serve only if these kernels alone used it, in a loop that did nothing else on the device"
                 )
             if not self._has_fixed_extent(array):
-                raise Obstacle(f"{array} would need a second buffer, but which elements are written depends on data")
+                raise Obstacle(f"{name} would need a second buffer, but which elements are written depends on data")
         between = dict.fromkeys(store.array for store in self._consumed if store.array not in updated)
         self.omitted = [array for array in between if may_omit and self._has_fixed_extent(array)]
         if self.omitted and all(array in may_move and self._has_fixed_extent(array) for array in updated):

@@ -1,6 +1,6 @@
 """Takes linear indices apart into coordinates, so that elements can be compared axis by axis.
 
-Any way of doing so is right, as long as each coordinate but the last keeps within the length of its row. That is guarded.
+Any way of doing so is right, if each coordinate but the last keeps within the length of its row. That is guarded.
 """
 
 from __future__ import annotations
@@ -8,9 +8,21 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence, Set
 from itertools import pairwise
 
-from hotloop.fuse.indices import Known, at_least, axes_in, both, by_parity, by_varying, divided, exact_ratio, is_geometric, operands, same
+from hotloop.fuse.indices import (
+    Known,
+    at_least,
+    axes_in,
+    both,
+    by_parity,
+    by_varying,
+    divided,
+    exact_ratio,
+    is_geometric,
+    operands,
+    same,
+)
 from hotloop.fuse.ranges import Obstacle, Range, Ranges, cases, hull
-from hotloop.fuse.stages import Access, Store
+from hotloop.fuse.stages import Access, Store, users_name
 from hotloop.kernel.expr import FALSE, ONE, ZERO, Expr, all_of, select, substitute
 
 Point = tuple[Expr, ...]
@@ -25,7 +37,7 @@ class Grid:
         scales = {
             scale: None for each in found.values() for index, _ in each for scale in by_varying(index)[0].values()
         }
-        ordered = sorted(scales, key=lambda scale: (abs(ranges.sample(scale)), repr(scale)))
+        ordered = sorted(filter(ranges.sample, scales), key=lambda scale: (abs(ranges.sample(scale)), repr(scale)))
         wanted, guards = [scale if ranges.sample(scale) > 0 else -scale for scale in ordered], dict(ranges.guards)
         while (crowded := self._lay_out(wanted, found)) is not None:
             wanted, ranges.guards = [scale for scale in wanted if scale is not crowded], dict(guards)
@@ -115,6 +127,6 @@ class Grid:
         for each in axes:
             if each not in thread:
                 if lows[each] is not highs[each]:
-                    raise Obstacle(f"it cannot be told which thread writes which element of {self.array}")
+                    raise Obstacle(f"it cannot be told which thread writes which element of {users_name(self.array)}")
                 thread[each] = lows[each]
         return thread, both(*(same(substitute(own, thread), wanted) for own, wanted in checks))

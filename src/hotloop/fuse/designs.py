@@ -15,8 +15,8 @@ from hotloop.kernel.expr import FALSE, TRUE, Expr, const, linear, load, substitu
 
 IN_BLOCK = tuple(var(f"block_{name}") for name in "xyz")  # a position, from the block's first
 
-_BLOCKS = {0: [()], 1: [(256,)], 2: [(32, 8)], 3: [(32, 4, 2)]}
-_TILED_BLOCKS = {1: [(256,)], 2: [(32, 8), (32, 16)], 3: [(32, 4, 4), (16, 8, 4)]}
+_BLOCKS: dict[int, list[tuple[int, ...]]] = {0: [()], 1: [(256,)], 2: [(32, 8)], 3: [(32, 4, 2)]}
+_TILED_BLOCKS: dict[int, list[tuple[int, ...]]] = {1: [(256,)], 2: [(32, 8), (32, 16)], 3: [(32, 4, 4), (16, 8, 4)]}
 _WIDEST_HALO = 8
 
 Offsets = tuple[int, ...]
@@ -59,9 +59,9 @@ def designs(composition: Composition) -> Iterator[Design]:
         guard, holds = interior.of(output.guard)
         conditions.append(holds)
         if guard is not FALSE:
-            (index, value), more = zip(interior.of(output.index), interior.of(output.value), strict=True)
+            (index, index_holds), (value, value_holds) = interior.of(output.index), interior.of(output.value)
             outputs.append(replace(output, index=index, guard=guard, value=value))
-            conditions += more
+            conditions += [index_holds, value_holds]
     plain = Design(composition, (), both(*conditions), outputs)
     yield from (replace(plain, block=block) for block in _BLOCKS[composition.rank])
     for block in _TILED_BLOCKS.get(composition.rank, ()):

@@ -55,9 +55,8 @@ def is_atom(condition: Expr) -> bool:
 def at_least(a: Expr, b: Expr | int) -> Expr:
     gap = a - b
     parts, constant = terms(gap)
-    if all(atom.op == "mod" for atom in parts) and len(signs := {factor > 0 for factor in parts.values()}) == 1:
-        if signs == {constant >= 0}:  # remainders are not negative
-            return const(constant >= 0, BOOL)
+    if parts and all(atom.op == "mod" and (factor > 0) == (constant >= 0) for atom, factor in parts.items()):
+        return const(constant >= 0, BOOL)  # remainders are not negative
     return gap >= ZERO
 
 

@@ -90,7 +90,8 @@ def _slots(stage: Stage, rank: int, known: dict[tuple[Expr, Expr], int]) -> tupl
 
 
 def _offsets(stage: Stage, ranges: Ranges) -> list[int]:
-    guards, offsets, access = dict(ranges.guards), {}, stage.stores[0].access
+    guards, access = dict(ranges.guards), stage.stores[0].access
+    offsets: dict[Expr, int] = {}
     with suppress(Obstacle):
         for moving, rest in map(by_varying, Grid([access], ranges).point(access)):
             offsets |= {each: rest.attr for each in moving if rest.op == "const" and abs(rest.attr) <= 16}

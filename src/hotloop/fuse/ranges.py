@@ -80,7 +80,7 @@ class Ranges(Assumptions):
             raise Obstacle(reason)
 
     def box(self, path: Expr) -> tuple[dict[Expr, Expr], dict[Expr, Expr]]:
-        """The lowest and the highest value of each axis that the path bounds. Of several bounds, the likely tightest."""
+        """The lowest and highest value of each axis that the path bounds. Of several bounds, the likely tightest."""
         if path not in self._boxes:
             lows: dict[Expr, Expr] = {}
             highs: dict[Expr, Expr] = {}

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from hotloop.fuse.coordinates import Grid
-from hotloop.fuse.device import syntax
-from hotloop.fuse.device.arithmetic import BLOCK_INDEX, BLOCK_SIZE, THREADS, knows_block
+from hotloop.fuse.device import numbering, syntax
+from hotloop.fuse.device.arithmetic import THREADS, knows_block
 from hotloop.fuse.device.control import Thread
+from hotloop.fuse.device.expressions import DEEPEST, TOO_DEEP
 from hotloop.fuse.device.memory import BY_BLOCK, Memory, Place, Sequential
 from hotloop.fuse.guesses import LIKELY_SIZE
 from hotloop.fuse.host.launches import Argument, Launch
@@ -27,14 +29,13 @@ from hotloop.fuse.indices import (
 from hotloop.fuse.ranges import Obstacle, Ranges, extreme
 from hotloop.fuse.reshaping import has_bounds, unflattened, unrolled, with_plain_interior
 from hotloop.fuse.source import Source
-from hotloop.fuse.stages import Access, Stage, rewritten
+from hotloop.fuse.stages import Access, Stage, rewritten, users_name
 from hotloop.kernel.expr import (
     FALSE,
     TRUE,
     Expr,
     all_of,
     const,
-    factor_of,
     greatest,
     substitute,
     var,
@@ -62,9 +63,11 @@ class Reading:
 
     def __init__(self, source: Source, launch: Launch, site: int) -> None:
         self.launch, self.site, self._source = launch, site, source
-        self._block: list[Expr] = list(BLOCK_SIZE)
-        if (parts := self._read(launch.counter is not None)) and self._finds_block(parts):
-            parts = self._read(launch.counter is not None)
+        self._numbering = [numbering.usual(along) for along in range(len(THREADS))]
+        parts = self._read(launch.counter is not None)
+        for along in range(len(THREADS)):
+            if numbering.remains_in(parts, along):
+                parts = self._renumbered(parts, along)
         if parts:
             raise Obstacle(BY_BLOCK)
         if not any(access.is_store for access in self.memory.accesses):
@@ -76,24 +79,21 @@ class Reading:
             self._run(is_sequential)
         except Sequential:
             return self._read(True)
-        except RecursionError:
-            raise Obstacle("one of its expressions is too long") from None
-        parts = [part for access in self.memory.accesses for part in access[1:3]]
+        parts = [part for access in self.memory.accesses for part in (access.index, access.path)]
         return list(filter(knows_block, [*parts, *(store.value for store in self.memory.stores)]))
 
-    def _finds_block(self, parts: Sequence[Expr]) -> bool:
-        """As in `blockIdx.x * 256 + threadIdx.x`, where a constant stands for the block's size."""
-        for node in walk(*parts):
-            for along, block in enumerate(BLOCK_INDEX):
-                if node.op == "linear" and (scale := -factor_of(node, block * BLOCK_SIZE[along])):
-                    if factor_of(node, block) % scale == 0 and (size := factor_of(node, block) // scale) > 0:
-                        self._block[along] = const(size)
-        return self._block != list(BLOCK_SIZE)
+    def _renumbered(self, parts: Sequence[Expr], along: int) -> list[Expr]:
+        for alternative in numbering.alternatives(parts, along):
+            self._numbering[along] = alternative
+            with suppress(Obstacle):
+                if not numbering.remains_in(found := self._read(self.launch.counter is not None), along):
+                    return found
+        raise Obstacle(BY_BLOCK)
 
     def _run(self, is_sequential: bool) -> None:
         self.memory = memory = Memory(is_sequential)
         kernel = self.launch.kernel
-        thread, parameters = Thread(self._source, memory, self._block), list(kernel.get_arguments())
+        thread, parameters = Thread(self._source, memory, self._numbering), list(kernel.get_arguments())
         given: list[dict[int, Any]] = [{} for _ in parameters]
         for argument in self.launch.arguments:
             given[argument.position][argument.offset] = self._given(argument)
@@ -103,6 +103,11 @@ class Reading:
         )
         self.loops = thread.loops
         values = walk(*(part for store in memory.stores for part in (store.guard, store.value)))
+        depths: dict[Expr, int] = {}
+        for node in values:
+            depths[node] = 1 + max((depths[arg] for arg in node.args), default=0)
+        if max(depths.values(), default=0) > DEEPEST:
+            raise Obstacle(TOO_DEEP)
         strided = [loop.accesses for loop in self.loops if loop.strides is not None]
         stored = [place for place, access in enumerate(memory.accesses) if access.is_store]
         if any(node.op == "unknown" for node in values) or any(at not in loop for loop in strided for at in stored):
@@ -127,7 +132,7 @@ class Reading:
 
     def _stage(self, ranges: Ranges) -> Stage:
         ranges.guards, memory = {}, self.memory
-        used = set().union(*(axes_in(part) for access in memory.accesses for part in access[1:3]))
+        used = set().union(*(axes_in(part) for access in memory.accesses for part in (access.index, access.path)))
         used = used.union(*(axes_in(store.value) for store in memory.stores))
         strided = {loop.strides for loop in self.loops}
         if used & strided:
@@ -138,9 +143,10 @@ class Reading:
             bound = self._bound(each, ranges) if each in used else None
             likely = LIKELY_SIZE if bound is None else max(ranges.sample(bound), 1)
             ranges.learn(threads, ((bound is None and self.launch.shape[along]) or likely) if each in used else 1)
-            if (size := self._block[along]).op == "const":
-                ranges.learn(block := block_symbol(self.site, along), size.attr)
-                ranges.require(same(block, size), "")
+            own = self._numbering[along]
+            if (size := threads if own.is_one_block else own.size) is threads or size.op == "const":
+                ranges.learn(block := block_symbol(self.site, along), ranges.sample(size))
+                ranges.require(same(block, size), BY_BLOCK)
             launched &= at_least(each, 0) & at_least(threads, each + 1)
             if each in used:
                 ranges.require(
@@ -150,7 +156,7 @@ class Reading:
             elif each not in strided:
                 ranges.require(at_least(const(1), threads), "several threads do the same work")
         self._meet_obligations(ranges, launched)
-        accesses = [access._replace(path=both(domain, access.path)) for access in memory.accesses]
+        accesses = [replace(access, path=both(domain, access.path)) for access in memory.accesses]
         stage = Stage(
             self.launch, self.site, (), (), tuple(dict.fromkeys(a for a in accesses if a.path is not FALSE)), ()
         )
@@ -260,4 +266,4 @@ def _refuse_races(stage: Stage, ranges: Ranges) -> None:
             if (written := element(store.access, writer)) is not None and any(
                 element(access, point) is written for access in others for point in near if point != writer
             ):
-                raise Obstacle(f"its threads race on {store.array}: one writes an element that another uses")
+                raise Obstacle(f"its threads race on {users_name(store.array)}: one writes what another uses")

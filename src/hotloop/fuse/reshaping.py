@@ -25,9 +25,12 @@ def split(stage: Stage, flat: Expr, length: Expr) -> Stage:
     def rule(node: Expr) -> Expr | None:
         if node is flat:
             return column + row * length
-        if node.op in ("floordiv", "mod") and (rows := rows_in(node.args[0])) is not None:
-            if (count := exact_ratio(node.args[1], length)) is not None:
-                return rows // count if node.op == "floordiv" else column + rows % count * length
+        if (
+            node.op in ("floordiv", "mod")
+            and (rows := rows_in(node.args[0])) is not None
+            and (count := exact_ratio(node.args[1], length)) is not None
+        ):
+            return rows // count if node.op == "floordiv" else column + rows % count * length
         if is_atom(node) and row in axes_in(node):
             if (rows := rows_in(node.args[1])) is not None:
                 return at_least(rows, 0)

@@ -1,7 +1,7 @@
 """A launch as the planner sees it: stores over a box of threads, whose loads all see memory as it was before it.
 
-That form rests on the launch having no race. A load is `read(index, path)` with its array as `attr`, and the path is the
-whole condition under which a thread of the original launch makes it. So any load is safe wherever its path holds.
+That form rests on the launch having no race. A load is `read(index, path)` with its array as `attr`, and the path is
+the whole condition under which a thread of the original launch makes it. So any load is safe wherever its path holds.
 """
 
 from __future__ import annotations
@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 from hotloop.fuse.host.launches import Launch
 from hotloop.fuse.indices import axes_in, both
@@ -19,7 +18,8 @@ from hotloop.kernel.types import BOOL
 HEAVY = 1500  # nodes. A lighter kernel is split only between arrays
 
 
-class Access(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Access:
     array: Expr
     index: Expr
     path: Expr
@@ -73,6 +73,11 @@ class Stage:
 
     def with_stores(self, stores: Iterable[Store]) -> Stage:
         return replace(self, stores=tuple(stores))
+
+
+def users_name(symbol: object) -> str:
+    """Without what keeps it apart from the names of generated code."""
+    return str(symbol).rstrip("_")
 
 
 def rewritten(stores: Iterable[Store], rule: Callable[[Expr], Expr | None], within: Expr | None = None) -> list[Store]:

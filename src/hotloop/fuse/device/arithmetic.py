@@ -6,7 +6,21 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from hotloop.fuse.indices import at_least, axis, choice, is_atom, is_geometric, negated, same
-from hotloop.kernel.expr import FALSE, TRUE, ZERO, Expr, binary, cast, const, equal, factors, select, substitute, terms, var
+from hotloop.kernel.expr import (
+    FALSE,
+    TRUE,
+    ZERO,
+    Expr,
+    binary,
+    cast,
+    const,
+    equal,
+    factors,
+    select,
+    substitute,
+    terms,
+    var,
+)
 from hotloop.kernel.types import BOOL, INDEX, Type
 
 THREADS = tuple(map(axis, "xyz"))  # a thread's place in the whole grid
@@ -90,7 +104,8 @@ class Arithmetic:
         if new == BOOL:
             return value if value.type == BOOL else self.compare("!=", value, const(0, value.type), old)
         if value.type == BOOL:
-            return self.either(value, *(const(n, new if new.kind == "f" else INDEX) for n in (1, 0)), new)
+            one, zero = (const(n, new if new.kind == "f" else INDEX) for n in (1, 0))
+            return self.either(value, one, zero, new)
         if value.type != INDEX or new.kind == "f" or (new.bits < 32 and old != new):
             found = cast(self.typed(value, old), new)
             return const(found.attr) if found.op == "const" and new.kind != "f" else found

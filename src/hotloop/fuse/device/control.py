@@ -10,6 +10,7 @@ from hotloop.fuse.device import syntax
 from hotloop.fuse.device.arithmetic import BLOCK_SIZE, GRID_SIZE, THREADS
 from hotloop.fuse.device.expressions import Expressions, Lvalue
 from hotloop.fuse.device.memory import Memory, Place, Sequential, Values, Variable
+from hotloop.fuse.device.numbering import Numbering
 from hotloop.fuse.device.syntax import expressions_in, kind_of
 from hotloop.fuse.indices import (
     Known,
@@ -57,8 +58,8 @@ class _Jumps:
 
 
 class Thread(Expressions):
-    def __init__(self, source: Source, memory: Memory, block: Sequence[Expr]) -> None:
-        super().__init__(source, memory, block)
+    def __init__(self, source: Source, memory: Memory, numbering: Sequence[Numbering]) -> None:
+        super().__init__(source, memory, numbering)
         self.loops: list[Loop] = []
         self._types: dict[Variable, dict[int, Any]] = {}
         self._jumps, self._returns_place = _Jumps(), False
@@ -178,8 +179,8 @@ class Thread(Expressions):
                 self._loop(clauses[1], parts[-1], clauses[2])
             case "WHILE_STMT" if len(parts) == 2:
                 self._loop(parts[0], parts[1], None)
-            case "DO_STMT" if syntax.constant_of(parts[1]) == 0:
-                self._breakable(lambda: self._pass(parts[0], None))
+            case "DO_STMT":
+                self._breakable(lambda: self._do(*parts))
             case "SWITCH_STMT" if len(parts) == 2 and parts[1].kind.name == "COMPOUND_STMT":
                 self._breakable(lambda: self._switch(*parts))
             case "RETURN_STMT":
@@ -203,6 +204,10 @@ class Thread(Expressions):
         self.branch(
             self.condition(test), lambda: self.run(if_true), lambda: self.run(if_false[0]) if if_false else None
         )
+
+    def _do(self, body: Any, test: Any) -> None:
+        self._pass(body, None)
+        self._loop(test, body, None)
 
     def _switch(self, selector: Any, body: Any) -> None:
         value, type, items = self.value(selector), syntax.scalar(selector.type), _unlabelled(body)

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from hotloop.fuse.device import syntax
-from hotloop.fuse.device.arithmetic import BLOCK_INDEX, GRID_SIZE, THREADS
+from hotloop.fuse.device.arithmetic import GRID_SIZE
 from hotloop.fuse.device.memory import Constant, Memory, Place, Variable
+from hotloop.fuse.device.numbering import Numbering
 from hotloop.fuse.device.syntax import expressions_in, kind_of, scalar
 from hotloop.fuse.indices import negated
 from hotloop.fuse.ranges import Obstacle
@@ -16,10 +17,13 @@ from hotloop.fuse.source import Source, file_of
 from hotloop.kernel.expr import FALSE, ONE, TRUE, Expr, cast, const
 from hotloop.kernel.types import BOOL, I32, INDEX, Type
 
+DEEPEST = 3200
+TOO_DEEP = f"one of its values takes more than {DEEPEST} operations in a row"
+
 _MATHS = (
     "sqrt rsqrt cbrt rcbrt exp exp2 exp10 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh tanh "
-    "asinh acosh atanh sinpi cospi erf erfc lgamma tgamma pow hypot fabs fmin fmax fmod fdim fma floor ceil trunc round "
-    "rint nearbyint copysign remainder ldexp"
+    "asinh acosh atanh sinpi cospi erf erfc lgamma tgamma pow hypot fabs fmin fmax fmod fdim fma floor ceil trunc "
+    "round rint nearbyint copysign remainder ldexp"
 )
 _PURE = {name + suffix for name in _MATHS.split() for suffix in ("", "f")}
 _PURE |= {f"__{name}f" for name in ("exp", "exp10", "log", "log2", "log10", "sin", "cos", "tan", "pow", "saturate")}
@@ -52,12 +56,12 @@ class Lvalue(NamedTuple):
 
 
 class Expressions(ABC):
-    def __init__(self, source: Source, memory: Memory, block: Sequence[Expr]) -> None:
+    def __init__(self, source: Source, memory: Memory, numbering: Sequence[Numbering]) -> None:
         self.source, self.memory, self.arithmetic = source, memory, memory.arithmetic
         self.places: dict[Any, Place] = {}  # by declaration, and "this"
-        # So written, the block's terms cancel in a thread's place in the grid.
-        thread = [at - number * size for at, number, size in zip(THREADS, BLOCK_INDEX, block, strict=True)]
-        given = {"threadIdx": thread, "blockIdx": BLOCK_INDEX, "blockDim": block, "gridDim": GRID_SIZE}
+        self._nesting = 0
+        threads, blocks, sizes, _ = zip(*numbering, strict=True)
+        given = {"threadIdx": threads, "blockIdx": blocks, "blockDim": sizes, "gridDim": GRID_SIZE}
         self._built_in = {name: Variable(name) for name in given}
         for name, variable in self._built_in.items():
             memory.values |= {(variable, 4 * place): value for place, value in enumerate(given[name])}
@@ -99,6 +103,14 @@ class Expressions(ABC):
         return self.arithmetic.convert(value, scalar(old), new, is_subscript)
 
     def evaluate(self, node: Any) -> Any:
+        self._nesting += 1
+        if self._nesting > DEEPEST:  # Python's own limit would strike inside libclang's callbacks, which hide it
+            raise Obstacle(TOO_DEEP)
+        found = self._evaluate(node)
+        self._nesting -= 1
+        return found
+
+    def _evaluate(self, node: Any) -> Any:
         kind = node.kind.name
         if kind in _LITERALS:
             return self._constant(node)
@@ -216,6 +228,7 @@ class Expressions(ABC):
         if "x" in op:
             place = self.place(operand)
             old, step = self.memory.load(place, operand.type), 1 if "+" in op else -1
+            new: Place | Expr
             if isinstance(old, Place):
                 new = old.moved(step * syntax.size_of(syntax.pointee(operand.type)))
             else:
@@ -261,6 +274,7 @@ class Expressions(ABC):
         return self.arithmetic.operate(op, a, b, scalar(node.type))
 
     def _update(self, op: str, left: Any, right: Any) -> Lvalue:
+        new: Place | Expr
         if kind_of(left.type) != "number":
             place, size = self.place(left), syntax.size_of(syntax.pointee(left.type))
             new = self._moved(self.memory.load(place, None), right, -size if op == "-" else size)

@@ -10,7 +10,7 @@ from hotloop.fuse.device import syntax
 from hotloop.fuse.device.arithmetic import Arithmetic, is_count, knows_block, rounded
 from hotloop.fuse.indices import Known, axes_in, is_geometric, same
 from hotloop.fuse.ranges import Obstacle
-from hotloop.fuse.stages import Access, Store
+from hotloop.fuse.stages import Access, Store, users_name
 from hotloop.kernel.expr import TRUE, ZERO, Expr, const, select, terms
 from hotloop.kernel.types import INDEX, Type
 
@@ -46,7 +46,7 @@ class Place(NamedTuple):
 
 
 class Obligation(NamedTuple):
-    index: Expr
+    value: Expr  # an index
     path: Expr
     low: int
     high: int | None
@@ -126,9 +126,9 @@ class Memory:
     def _index(self, place: Place, scalar: Type) -> Expr:
         assert isinstance(place.base, Expr)
         if place.base.type.element != scalar:
-            raise Obstacle(f"it uses {place.base} as another type")
+            raise Obstacle(f"it uses {users_name(place.base)} as another type")
         if not is_geometric(place.offset):
-            raise Obstacle(f"it indexes {place.base} by a value that it loads or works out as it runs")
+            raise Obstacle(f"it indexes {users_name(place.base)} by a value that it loads or works out as it runs")
         return place.offset // scalar.size
 
     def _differs(self, a: Expr, b: Expr) -> bool:
