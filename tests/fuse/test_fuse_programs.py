@@ -5,12 +5,14 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import cuda_on_cpu
 import pytest
 
 import hotloop.fuse
 from hotloop.cli import main
+from hotloop.fuse import assembling
 
 pytest.importorskip("clang.cindex")
 pytest.importorskip("cuda.bindings.nvrtc")
@@ -146,6 +148,18 @@ def test_steering(project, capsys):
     assert "second must follow first.y" in capsys.readouterr().err and not Path("refused.cu").exists()
     split = Pair("in.cu", project, others=["main.cu"], plan=plan([["first.y", "second"], ["first.z", "third"]]))
     assert split.compare() == (4, "")
+
+
+@pytest.mark.parametrize("searched_again", [0, 40])
+def test_a_group_that_spills_is_broken_up(project, monkeypatch, searched_again):
+    def usages(designs, arch):
+        spills = [8 * (len(design.composition.stages) > 2) for design in designs]
+        return [SimpleNamespace(registers=32, spills=each) for each in spills]
+
+    monkeypatch.setattr(assembling, "_usages", usages)
+    monkeypatch.setattr(assembling, "_MOST_SEARCHED_AGAIN", searched_again)
+    kernels = hotloop.fuse.fuse("in.cu").windows[0].after
+    assert max(len({piece.partition(".")[0] for piece in kernel.pieces}) for kernel in kernels) == 2
 
 
 def test_neither_a_header_nor_a_fused_program_is_changed(project, capsys):

@@ -50,24 +50,34 @@ def measure_heavy_originals(planner: Planner) -> None:
 
 def settled_groups(planner: Planner) -> list[Group]:
     """The best groups, none of which spills."""
-    return _settled(planner, tuple(range(len(planner.parts)))) or list(planner.wholes)
+    return _settled(planner, [tuple(range(len(planner.parts)))]) or list(planner.wholes)
 
 
-def _settled(planner: Planner, items: Group) -> list[Group] | None:
-    """A long window is searched only once. Then each group that spills is searched again by itself."""
-    for _ in range(_MOST_ROUNDS if len(items) <= _MOST_SEARCHED_AGAIN else 1):
-        groups = planner.best_groups(items)
+def _settled(planner: Planner, stretches: Sequence[Group]) -> list[Group] | None:
+    """In a long window there is time for only one search, and one design of each group. One that spills is halved."""
+    is_long = len(planner.parts) > _MOST_SEARCHED_AGAIN
+    for _ in range(1 if is_long else _MOST_ROUNDS):
+        groups = [group for items in stretches for group in planner.best_groups(items)]
         prices = list(map(planner.least_price, groups))
         if math.inf in prices:
             return None
         while measure([planner.options(group)[0] for group in groups], planner.arch.name):
-            pass
+            for group in groups if is_long else ():
+                planner.drop_unmeasured(group)
         if prices == list(map(planner.least_price, groups)):
             break
     settled: list[Group] = []
     for group in groups:
-        parts = [group] if planner.least_price(group) < math.inf else _settled(planner, group)
-        if parts is None:
+        if planner.least_price(group) < math.inf:
+            settled.append(group)
+        elif parts := (is_long and _settled(planner, _halves(planner, group))) or _settled(planner, [group]):
+            settled += parts
+        else:
             return None
-        settled += parts
     return settled
+
+
+def _halves(planner: Planner, group: Group) -> list[Group]:
+    sites = [planner.parts[item].site for item in group]
+    middle = sites.index(sites[len(sites) // 2])
+    return [half for half in (group[:middle], group[middle:]) if half]

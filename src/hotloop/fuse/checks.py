@@ -49,29 +49,28 @@ class Checks:
         self, planner: Planner, steps: Sequence[Step], printer: FusePrinter, text: Callable[[Expr], str]
     ) -> None:
         self.planner, self.steps, self.printer, self._text = planner, steps, printer, text
-        self._sets = self._entangled()
+        # The sets of launches among which the arrays must be what they seemed.
+        self._sets = [list(planner.stages)]
+        self._leaders: dict[int, int] = {}  # a chain runs only if all its launches have the first one's shape
+        if self._keeps_order():
+            self._sets = [planner.stages_of(group) for _, group, option in steps if option.how]
+            chains = [option.how.stages for _, _, option in steps if isinstance(option.how, Chain)]
+            self._leaders = {stage.site: stages[0].site for stages in chains for stage in stages[1:]}
         self._stages = [stage for each in self._sets for stage in each]
-        chains = [option.how.stages for _, _, option in steps if isinstance(option.how, Chain)]
-        self._leaders = {stage.site: stages[0].site for stages in chains for stage in stages[1:]}
 
-    def _entangled(self) -> list[list[Stage]]:
-        """The sets of launches among which the arrays must be what they seemed."""
+    def _keeps_order(self) -> bool:
+        """Whether each new kernel only takes the place of a run of whole launches."""
         planner = self.planner
         sites = [planner.parts[item].site for _, group, _ in self.steps for item in group]
         is_split = len(set(sites)) < sum(len(planner.stages_of(group)) for _, group, _ in self.steps)
-        if sites != sorted(sites) or is_split or any(moves_arrays(option.how) for _, _, option in self.steps):
-            return [list(planner.stages)]
-        return [planner.stages_of(group) for _, group, option in self.steps if option.how]
+        return sites == sorted(sites) and not is_split and not any(moves_arrays(each.how) for *_, each in self.steps)
 
     def lines(self, sources: dict[Expr, str]) -> Iterator[str]:
         """Given where each variable of the window is taken from."""
         yield "HOTLOOP_REQUIRE(hotloop_has_same_macros());"
         guards = self._guards()
         for stage in self.planner.stages:
-            tests = list(self._arguments(stage, sources))
-            if stage.site in self._leaders:
-                tests.append(f"held[{stage.site}].has_shape_of(held[{self._leaders[stage.site]}])")
-            if tests := tests + guards.get(stage.site, []):
+            if tests := [*self._arguments(stage, sources), *guards.get(stage.site, ())]:
                 yield f"HOTLOOP_REQUIRE({' && '.join(tests)});  // {stage.launch.name}"
         if None in guards:
             yield f"HOTLOOP_REQUIRE({' && '.join(guards[None])});"

@@ -20,7 +20,8 @@ from hotloop.fuse.outcome import Kernel, LeftAlone, Outcome, WindowOutcome
 from hotloop.fuse.plan_file import Plan, short_names
 from hotloop.fuse.planner import Group, Option, Planner, Step
 from hotloop.fuse.source import missing_extra, parse
-from hotloop.fuse.windows import read_windows, users_name
+from hotloop.fuse.stages import users_name
+from hotloop.fuse.windows import read_windows
 from hotloop.kernel.expr import INTERNING
 from hotloop.targets.gpu import nvrtc
 from hotloop.targets.gpu.architecture import named

@@ -18,8 +18,7 @@ from hotloop.fuse.outcome import Dependence, Piece
 from hotloop.fuse.partition import best_partition
 from hotloop.fuse.placing import placings
 from hotloop.fuse.ranges import Obstacle, Ranges
-from hotloop.fuse.stages import Stage, independent_parts
-from hotloop.fuse.windows import users_name
+from hotloop.fuse.stages import Stage, independent_parts, users_name
 from hotloop.kernel.expr import Expr, const
 from hotloop.targets.gpu.architecture import Architecture
 from hotloop.targets.gpu.device import Usage
@@ -165,6 +164,9 @@ class Planner:
             return math.inf
         seconds = self.cost_of(option).seconds
         return seconds if option.how is None else costs.LAUNCH + (seconds - costs.LAUNCH) * _DOUBT
+
+    def drop_unmeasured(self, group: Group) -> None:
+        self._options[group] = [each for each in self._options[group] if each.usage or not isinstance(each.how, Design)]
 
     def least_price(self, group: Group) -> float:
         return min(map(self.price, self.options(group)), default=math.inf)

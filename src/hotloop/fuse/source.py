@@ -26,6 +26,7 @@ _RUNTIME_HEADERS = (
 _LIBRARY_HEADER = re.compile(
     r"(thrust|cub|cuda|nvtx3|cooperative_groups)[/.]|cu(da_|fft|blas|rand|sparse|solver|dnn|til|Complex|pti)"
     r"|helper_(cuda|functions|timer|math|string)|nv(ToolsExt|ml|rtc)|nccl|mma\.h|math_constants\.h|sm_\d+_"
+    r"|(hdf5(_hl)?|H5Cpp|fftw3?|p?netcdf|png|cutil(_inline)?)\.h|(GL|gsl)/"  # these set no macro that a kernel tests
 )
 _SPACED_LAUNCH = re.compile(rb"(?<!operator)<<(\s*)<(?!<)([^;]*?)>(\s*)>(\s*)>(?=\s*\()")
 COMMENT_OR_STRING = re.compile(rb"""//(?:\\\r?\n|[^\n])*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""", re.S)
@@ -256,7 +257,8 @@ def _read(main: str, options: list[str], files: dict[str, bytes], warnings: list
                 if not _LIBRARY_HEADER.match(name):
                     raise InputError(f"{place}: cannot find {name}; give its folder with -I")
                 files[str(_STUBS / name)] = b""
-                warnings.append(f"{place}: {name} was not found, so code that needs it stays as written")
+                if not any(f": {name} was not found" in warning for warning in warnings):
+                    warnings.append(f"{place}: {name} was not found, so code that needs it stays as written")
         for inclusion in unit.get_includes():
             name = inclusion.include.name
             if name not in code and name not in files and name != PRELUDE:

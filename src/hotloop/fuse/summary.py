@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from hotloop.fuse.outcome import LeftAlone, Outcome, WindowOutcome
 
+_MOST_REASONS, _MOST_NAMES = 15, 5
+
 
 def size_text(count: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
@@ -52,5 +54,9 @@ def summary(outcome: Outcome) -> str:
         by_reason.setdefault(launch.reason, []).append(f"{launch.kernel} (line {launch.line})")
     if by_reason:
         lines.append("Left alone:" if lines else "Nothing was fused. Left alone:")
-        lines += [f"  {', '.join(names)}: {reason}" for reason, names in by_reason.items()]
+    for reason, names in list(by_reason.items())[:_MOST_REASONS]:
+        rest = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+        lines.append(f"  {', '.join(names[:_MOST_NAMES])}{rest}: {reason}")
+    if unlisted := sum(map(len, list(by_reason.values())[_MOST_REASONS:])):
+        lines.append(f"  and {unlisted} more, which --report lists")
     return "\n".join(lines) or f"{outcome.source} has no launches to fuse."

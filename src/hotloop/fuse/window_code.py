@@ -67,16 +67,13 @@ class WindowWriter:
         return found
 
     def _launches(self) -> Iterator[str]:
-        for name, _, option in self.steps:
-            if isinstance(option.how, Chain):
-                yield f"HOTLOOP_REQUIRE(held[{option.how.stages[0].site}].can_run({name}));"
         if self._moving:
             yield from self._start()
         for name, group, option in self.steps:
             if isinstance(option.how, Design):
                 yield from self._design(name, group, option.how)
             elif isinstance(option.how, Chain):
-                yield self._chain(name, option.how)
+                yield from self._chain(name, option.how)
             else:
                 stage = self.planner.parts[group[0]]
                 yield f"held[{stage.site}].originals.run();  // {stage.launch.name}"
@@ -120,7 +117,7 @@ class WindowWriter:
             yield f"  {self._launch(homing_kernel(f'{name}_home', design), design, latest)}"
             yield "});"
 
-    def _chain(self, name: str, chain: Chain) -> str:
+    def _chain(self, name: str, chain: Chain) -> Iterator[str]:
         parameters, arguments, body = [], [], []
         for stage in chain.stages:
             site, counter, sizes = stage.site, stage.launch.counter, parameter_sizes(stage)
@@ -135,8 +132,11 @@ class WindowWriter:
                 loop = f"for (idx pass = 0; pass < {passes_symbol(site)}; pass++) "
             body.append(f"  {loop}{self._caller_of(stage)}({', '.join(names)});  // {stage.launch.name}")
         self._kernels.append("\n".join([f"static __global__ void {name}({', '.join(parameters)}) {{", *body, "}"]))
-        first = chain.stages[0].site
-        return f"{name}<<<held[{first}].grid, held[{first}].block>>>({', '.join(arguments)});"
+        first, *others = calls = [f"held[{stage.site}]" for stage in chain.stages]
+        tests = [*(f"{other}.has_shape_of({first})" for other in others), f"{first}.can_run({name})"]
+        yield f"if ({' && '.join(tests)})"
+        yield f"  {name}<<<{first}.grid, {first}.block>>>({', '.join(arguments)});"
+        yield f"else {', '.join(f'{call}.originals.run()' for call in calls)};"
 
     def _other_methods(self) -> Iterator[str]:
         if self._twins:

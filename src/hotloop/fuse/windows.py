@@ -12,7 +12,7 @@ from hotloop.fuse.host.windows import find_windows
 from hotloop.fuse.ranges import Obstacle, Ranges
 from hotloop.fuse.reading import Reading
 from hotloop.fuse.source import Source
-from hotloop.fuse.stages import Stage
+from hotloop.fuse.stages import Stage, users_name
 from hotloop.kernel.expr import Expr, substitute, var, variables
 from hotloop.kernel.types import INDEX
 
@@ -74,11 +74,6 @@ def _read(source: Source, window: Window, obstacles: dict[tuple[str, tuple[str, 
     return ReadWindow(
         window, stages, ranges, [f"{users_name(symbol)} = {value}" for symbol, value in guessed.items() if value > 1]
     )
-
-
-def users_name(symbol: object) -> str:
-    """Without what keeps it apart from the names of generated code."""
-    return str(symbol).rstrip("_")
 
 
 def _renamed(symbols: Sequence[Expr]) -> dict[Expr, Expr]:
