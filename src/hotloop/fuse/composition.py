@@ -13,7 +13,7 @@ from functools import cache
 from typing import NamedTuple
 
 from hotloop.fuse.coordinates import Grid
-from hotloop.fuse.indices import Known, both, is_geometric, negated, operands, same
+from hotloop.fuse.indices import Known, both, is_geometric, negated, on_position, operands, same
 from hotloop.fuse.placing import POSITION, Placed, Thread
 from hotloop.fuse.ranges import Obstacle, Ranges, extreme
 from hotloop.fuse.stages import Access, Store, users_name
@@ -79,7 +79,7 @@ class Composition:
         if grid.are_disjoint(store.access, access):
             return None
         thread, is_there = grid.writer(store, placed.stage.axes, grid.point(access))
-        holds = both(is_there, substitute(all_of(filter(is_geometric, operands(store.guard))), thread))
+        holds = both(is_there, substitute(on_position(store.guard), thread))
         if self.ranges.is_never(holds, access.path):
             return None
         return _Link(tuple(thread[each] for each in placed.stage.axes), Known(access.path).simplified(holds))

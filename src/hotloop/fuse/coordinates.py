@@ -17,13 +17,12 @@ from hotloop.fuse.indices import (
     by_varying,
     divided,
     exact_ratio,
-    is_geometric,
-    operands,
+    on_position,
     same,
 )
 from hotloop.fuse.ranges import Obstacle, Range, Ranges, cases, hull
 from hotloop.fuse.stages import Access, Store, users_name
-from hotloop.kernel.expr import FALSE, ONE, ZERO, Expr, all_of, select, substitute
+from hotloop.kernel.expr import FALSE, ONE, ZERO, Expr, select, substitute
 
 Point = tuple[Expr, ...]
 
@@ -86,7 +85,7 @@ class Grid:
         *others, (point, _) = self._cases[access]
         known = Known(access.path)
         for option, path in others:
-            point = tuple(select(known.simplified(path), a, b) for a, b in zip(option, point, strict=True))
+            point = tuple(select(known.simplified(on_position(path)), a, b) for a, b in zip(option, point, strict=True))
         return point
 
     def are_disjoint(self, a: Access, b: Access) -> bool:
@@ -110,7 +109,7 @@ class Grid:
     def interleave(self, store: Store, axes: Sequence[Expr], access: Access) -> bool:
         """Whether they never meet, as components or the colours of a chessboard do not."""
         thread, is_there = self.writer(store, axes, self.point(access))
-        is_made = substitute(all_of(filter(is_geometric, operands(store.guard))), thread)
+        is_made = substitute(on_position(store.guard), thread)
         return both(*map(by_parity, (access.path, is_there, is_made))) is FALSE
 
     def writer(self, store: Store, axes: Sequence[Expr], element: Point) -> tuple[dict[Expr, Expr], Expr]:

@@ -80,6 +80,11 @@ def operands(condition: Expr, op: str = "and") -> Iterator[Expr]:
         yield condition
 
 
+def on_position(condition: Expr) -> Expr:
+    """The part of it that depends on no data."""
+    return all_of(filter(is_geometric, operands(condition)))
+
+
 class Known:
     """What some conditions tell of others at a glance: by being the same, or by differing in a constant."""
 

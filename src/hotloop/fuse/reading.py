@@ -21,9 +21,8 @@ from hotloop.fuse.indices import (
     axis,
     both,
     by_varying,
-    is_geometric,
     negated,
-    operands,
+    on_position,
     same,
 )
 from hotloop.fuse.ranges import Obstacle, Ranges, extreme
@@ -34,7 +33,6 @@ from hotloop.kernel.expr import (
     FALSE,
     TRUE,
     Expr,
-    all_of,
     const,
     greatest,
     substitute,
@@ -255,7 +253,7 @@ def _refuse_races(stage: Stage, ranges: Ranges) -> None:
 
         def element(access: Access, point: dict[Expr, int]) -> Expr | None:
             at = {**ranges.samples, **{each: const(value) for each, value in point.items()}}
-            is_made = substitute(all_of(filter(is_geometric, operands(access.path))), at) is TRUE
+            is_made = substitute(on_position(access.path), at) is TRUE
             return substitute(access.index, at) if is_made else None
 
         others = [access for access in stage.accesses if access.array is store.array]
