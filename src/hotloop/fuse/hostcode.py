@@ -1,0 +1,114 @@
+"""Writes the code that goes before and after the user's.
+
+The user's macros are in force in the tail, so every name that is used there begins with `hotloop`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from hotloop.fuse.dialect import FusePrinter
+from hotloop.fuse.layout import wrapped
+from hotloop.fuse.planner import Planner, Step
+from hotloop.fuse.stages import Stage
+from hotloop.fuse.window_code import WindowWriter, parameter_sizes
+
+NAMESPACE = "hotloop_fused"
+_INTRODUCTION = """\
+// This part was written by `hotloop fuse`, from the kernels of {name} as they were then.
+// After a change to them, or to the macros and constants that they use, run it again on the original.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#ifdef __NVCC_DIAG_PRAGMA_SUPPORT__
+#pragma nv_diagnostic push
+#pragma nv_diag_suppress 177  // no program needs all of it
+#endif"""
+_CONCLUSION = """\
+#ifdef __NVCC_DIAG_PRAGMA_SUPPORT__
+#pragma nv_diagnostic pop
+#endif
+// The end of the part that `hotloop fuse` wrote.
+
+"""
+_OPEN, _CLOSE = f"namespace {NAMESPACE} {{ namespace {{", "} }"
+_INTERFACE = f"""\
+typedef {NAMESPACE}::Scope hotloop_scope;
+template <int size> using hotloop_bytes = {NAMESPACE}::Bytes<size>;"""
+
+
+class Writer:
+    def __init__(self, source_name: str, switches: Mapping[str, str | None]) -> None:
+        self.printer, self._source_name, self._switches = FusePrinter(), source_name, switches
+        self.copies: dict[Any, str] = {}  # of kernels' bodies, as device functions
+        self._parts: list[str] = []
+        self._declarations: list[str] = []
+        self._windows: list[str] = []
+        self._tail: list[str] = []
+
+    def window(self, planner: Planner, steps: Sequence[Step]) -> str:
+        """Gives the name by which the user's code knows it."""
+        number = len(self._windows) + 1
+        self._parts += WindowWriter(self.printer, planner, steps, self._caller_of).definitions(f"Window{number}")
+        self._windows.append(f"static thread_local {NAMESPACE}::Window{number} hotloop_window_{number};")
+        return f"hotloop_window_{number}"
+
+    def _caller_of(self, stage: Stage) -> str:
+        """A function that runs a kernel's body for one thread. It is defined at the end, where the types are known."""
+        if (kernel := stage.launch.kernel) not in self.copies:
+            copy = self.copies[kernel] = f"hotloop_body_{len(self.copies) + 1}"
+            sizes = {f"hotloop_arg_{number}": size for number, size in enumerate(parameter_sizes(stage), 1)}
+            parameters = ", ".join(f"hotloop_bytes<{size}> {name}" for name, size in sizes.items())
+            self._declare(f"static __device__ void {copy}_call({parameters})", f"{copy}({', '.join(sizes)});")
+        return f"{self.copies[kernel]}_call"
+
+    def _declare(self, signature: str, body: str) -> None:
+        self._declarations.append(f"{signature};")
+        self._tail.append(f"{signature} {{\n  {body}\n}}")
+
+    def _declare_constants(self) -> None:
+        for (variable, type), name in self.printer.constants.items():
+            spelling = f"{NAMESPACE}::" * (type.kind in "iu") + self.printer.type(type)
+            self._declarations.append(f"typedef {spelling} {name}_t;")
+            body = f"return *(const {name}_t *)((const char *)&::{variable} + hotloop_at);"
+            self._declare(f"static __device__ inline {name}_t {name}(long long hotloop_at)", body)
+
+    def _same_macros(self) -> Iterator[str]:
+        """The kernels were read with certain macros."""
+        given = {name: value for name, value in self._switches.items() if value is not None}
+        others = [f"{'!' * (name in given)}defined({_bare(name)})" for name in self._switches]
+        tests = [f"!strcmp(HOTLOOP_TEXT({name}), HOTLOOP_TEXT({value}))" for name, value in given.items()]
+        if tests:
+            yield "#define HOTLOOP_QUOTED(...) #__VA_ARGS__\n#define HOTLOOP_TEXT(...) HOTLOOP_QUOTED(__VA_ARGS__)"
+        rows = (" || ".join(others[start : start + 3]) for start in range(0, len(others), 3))
+        yield "#if " + (" || \\\n    ".join(rows) or "0")
+        yield "static bool hotloop_has_same_macros() { return false; }\n#else"
+        yield "static bool hotloop_has_same_macros() {\n  return " + (" &&\n         ".join(tests) or "true") + ";\n}"
+        yield "#endif"
+
+    def head_and_tail(self) -> tuple[str, str]:
+        self._declare_constants()
+        given = [_bare(name) for name, value in self._switches.items() if value is not None]
+        runtime = Path(__file__).with_name("runtime.h").read_text().strip()
+        code = [
+            *(_OPEN, runtime, self.printer.definitions, _CLOSE),
+            "\n".join([_INTERFACE, *self._declarations]),
+            *(_OPEN, *self._parts, _CLOSE),
+            "\n".join(self._windows),
+        ]
+        head = [
+            _INTRODUCTION.format(name=re.sub(r"[^\w .+-]", "?", self._source_name, flags=re.ASCII)),
+            *self._same_macros(),
+            *(f'#pragma push_macro("{name}")\n#undef {name}' for name in given),
+            "\n" + wrapped("\n\n".join(code)) + "\n",
+            *(f'#pragma pop_macro("{name}")' for name in given),
+            _CONCLUSION,
+        ]
+        return "\n".join(head), wrapped("".join(f"\n{part}\n" for part in self._tail))
+
+
+def _bare(macro: str) -> str:
+    return macro.partition("(")[0]
