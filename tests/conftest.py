@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from devices import EVERY_GPU, set_up
@@ -12,6 +13,12 @@ def private_cache(tmp_path_factory):
             os.environ[variable] = str(tmp_path_factory.mktemp("cache"))
     os.environ["PYOPENCL_NO_CACHE"] = "1"
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or JAX takes the memory that the other workers need
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(params=EVERY_GPU)
