@@ -62,7 +62,7 @@ class Kernel:
 
 def _arrays(*values: Any) -> list[np.ndarray]:
     flat = [item for value in values for item in (value if isinstance(value, tuple | list) else [value])]
-    return [np.asarray(item) for item in flat if np.ndim(item)]
+    return [np.asarray(item) for item in flat if item is not None]
 
 
 def _outcome(function: Callable[..., Any], arguments: list[Any]) -> list[np.ndarray]:
@@ -112,7 +112,7 @@ def _are_among(got: list[np.ndarray], expected: list[np.ndarray]) -> bool:
 
 
 def _share_one(got: list[np.ndarray], expected: list[np.ndarray]) -> bool:
-    """JAX's versions return what NumPy's write in place, and some return their work arrays too."""
+    """JAX's versions return what NumPy's write in place, and some their work arrays too, or only a count."""
     return any(_is_close(a, b) for a in got for b in expected)
 
 
@@ -142,7 +142,7 @@ def main() -> int:
     lines, ratios = [["Kernel", "numpy", "hotloop", *options.peers, "Over the best"]], []
     for name in options.kernels:
         times = _times(Kernel(options.checkout, name, options.preset), options.peers)
-        cells = [each.status if isinstance(each, Failure) else f"{each * 1e3:.3g} ms" for each in times.values()]
+        cells = [each.status if isinstance(each, Failure) else f"{each * 1e3:,.2f} ms" for each in times.values()]
         ours = times.pop("hotloop")
         if isinstance(ours, Failure):
             sys.exit(f"{name}: {ours}")

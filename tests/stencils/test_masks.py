@@ -123,6 +123,6 @@ def test_a_selection_that_a_branch_or_a_loop_replaces():
         u[mask] = values
 
     check(in_place, field(8), field(8, dtype=bool))
-    for function in (branch, loop):
-        with pytest.raises(hotloop.UnsupportedError, match="write into them"):
+    for function, advice in ((branch, "write into it"), (loop, "write into them")):
+        with pytest.raises(hotloop.UnsupportedError, match=advice):
             hotloop.stencil(function)(field(8), field(8, dtype=bool))

@@ -150,7 +150,7 @@ class _Tiler:
         workers = max(1, min(self.threads, self.demand.work // _WORK_PER_THREAD))
         part = 2 * ceil(self.length / (8 * workers))  # leaves several for each worker
         if len(self.axes) == 1:
-            return Tiling((max(1, min(l2 // 4 // self.cell, part)),), workers=workers)
+            return Tiling((max(1, min(l2 // 4 // self.cell, part if workers > 1 else WHOLE)),), workers=workers)
         most = 2 * self.longest_row if self.is_across_rows else max(8, l2 * 3 // 4 // (self.cell * (self.halo + 1)))
         strip = _even(self.across, most)
         if group.is_pointwise and len(group.stages) == 1:

@@ -14,7 +14,7 @@ struct caller { void *python; double next_check; _Bool stopped; };
 _Bool hotloop_interrupted(void) {
   struct caller *self = caller;
   if (!self) return READ(pool.caller->stopped); /* a thread of the pool */
-  double now = seconds();
+  double now = seconds(CLOCK_MONOTONIC_COARSE);
   if (!self->next_check) self->next_check = now + 0.05;
   if (!self->stopped && now > self->next_check) {
     PyEval_RestoreThread(self->python);

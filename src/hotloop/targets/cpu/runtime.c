@@ -10,9 +10,13 @@ typedef long long idx;
 #define WRITE(x, value) __atomic_store_n(&(x), value, __ATOMIC_SEQ_CST)
 #define ADD(x, value) __atomic_add_fetch(&(x), value, __ATOMIC_SEQ_CST)
 
-static double seconds(void) {
+#ifndef CLOCK_MONOTONIC_COARSE /* which is quicker to read, and does not wait for earlier instructions */
+#define CLOCK_MONOTONIC_COARSE CLOCK_MONOTONIC
+#endif
+
+static double seconds(clockid_t clock) {
   struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
+  clock_gettime(clock, &now);
   return now.tv_sec + 1e-9 * now.tv_nsec;
 }
 
@@ -76,8 +80,8 @@ __attribute__((constructor)) static void start(void) {
 static void *serve(void *unused) {
   for (;;) {
     /* Launches often follow each other closely, so stay awake for a moment. */
-    double bedtime = seconds() + 200e-6;
-    for (idx turn = 0; READ(pool.seats) <= 0 && seconds() < bedtime; turn++) relax(turn);
+    double bedtime = seconds(CLOCK_MONOTONIC) + 200e-6;
+    for (idx turn = 0; READ(pool.seats) <= 0 && seconds(CLOCK_MONOTONIC) < bedtime; turn++) relax(turn);
     if (READ(pool.seats) <= 0) {
       pthread_mutex_lock(&pool.lock);
       ADD(pool.sleepers, 1);
