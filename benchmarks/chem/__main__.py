@@ -17,7 +17,6 @@ example:
 """
 
 import argparse
-import signal
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,23 +27,13 @@ from benchmarks.chem.speed import run_speed
 from benchmarks.chem.startup import run_startup
 from benchmarks.chem.throughput import Case
 from benchmarks.deadlines import Deadline
-from benchmarks.machine import empty_cache
 from benchmarks.options import Parser
-from benchmarks.verdicts import Verdict, exit_status, verdicts_table
+from benchmarks.sections import run_sections
+from benchmarks.verdicts import Verdict
 
 
 def main() -> int:
-    options = _parse_options()
-    deadline = Deadline(options.seconds)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))  # Unwinding ends the running job too.
-    verdicts = []
-    for section in options.sections:
-        with empty_cache():
-            for verdict in SECTIONS[section](options, deadline):
-                print(f"{verdict.subject}: {verdict.outcome} ({verdict.figure or verdict.reason})", flush=True)
-                verdicts.append(verdict)
-    print(f"\n## Summary, {options.seconds - deadline.seconds_left:.0f} s\n\n{verdicts_table(verdicts)}")
-    return exit_status(verdicts)
+    return run_sections(SECTIONS, _parse_options())
 
 
 def _saprc99(options: argparse.Namespace, deadline: Deadline) -> Iterator[Verdict]:

@@ -20,34 +20,24 @@ example:
 
 import argparse
 import os
-import signal
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 
 from benchmarks.deadlines import Deadline
 from benchmarks.isolation import Failure, usable_cores
-from benchmarks.machine import empty_cache, find_gpu
+from benchmarks.machine import find_gpu
 from benchmarks.options import Parser
 from benchmarks.search.gpu import run_on_gpu
 from benchmarks.search.scaling import run_scaling
 from benchmarks.search.speed import FLOW_SHOPS, run_flow_shops, run_knapsacks, run_queens
 from benchmarks.search.startup import run_startup
-from benchmarks.verdicts import Verdict, exit_status, verdicts_table
+from benchmarks.sections import run_sections
+from benchmarks.verdicts import Verdict
 
 
 def main() -> int:
-    options = _parse_options()
-    deadline = Deadline(options.seconds)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))  # Unwinding ends the running job too.
-    verdicts = []
-    for section in options.sections:
-        with empty_cache():
-            for verdict in SECTIONS[section](options, deadline):
-                print(f"{verdict.subject}: {verdict.outcome} ({verdict.figure or verdict.reason})", flush=True)
-                verdicts.append(verdict)
-    print(f"\n## Summary, {options.seconds - deadline.seconds_left:.0f} s\n\n{verdicts_table(verdicts)}")
-    return exit_status(verdicts)
+    return run_sections(SECTIONS, _parse_options())
 
 
 def _queens(options: argparse.Namespace, deadline: Deadline) -> Iterable[Verdict]:
