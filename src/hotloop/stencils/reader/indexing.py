@@ -23,7 +23,7 @@ from hotloop.kernel.expr import (
     terms,
 )
 from hotloop.kernel.python.evaluator import NeedsConstantError
-from hotloop.stencils.program import COUNTERS, MOST_AXES
+from hotloop.stencils.program import COUNTERS, MOST_AXES, MOST_COMPONENTS
 from hotloop.stencils.reader.recorder import Recorder
 from hotloop.stencils.reader.values import Scalar, View, index_of, is_number, kind_of
 
@@ -64,7 +64,13 @@ def subscript(view: View, key: Any) -> View | Scalar:
 
 
 def element_of(view: View) -> Scalar:
-    return Scalar(view.operations, view.operations.recorder.hold(view.access), view.dtype.type)
+    operations, recorder = view.operations, view.operations.recorder
+    if source := recorder.tables.element(view.access):
+        known: Scalar = operations.adopt(source, view.buffer.name or "entry")
+        return known
+    held = recorder.hold(view.access)
+    recorder.tables.note(view.access, held)
+    return Scalar(operations, held, view.dtype.type)
 
 
 def _slice(recorder: Recorder, item: slice, length: Expr) -> tuple[Expr, int, Expr]:
@@ -91,6 +97,9 @@ def _slice(recorder: Recorder, item: slice, length: Expr) -> tuple[Expr, int, Ex
 def _element(recorder: Recorder, index: Expr, length: Expr) -> Expr:
     """Checks an index over every pass of the open loops, so that an error comes before any writing."""
     assumptions = recorder.assumptions
+    is_listed = assumptions.is_known(index) and recorder.tables.is_from_table(index)
+    if is_listed and assumptions.is_known(length) and assumptions.holds(length <= MOST_COMPONENTS):
+        index = const(assumptions.pin(index))  # a component. A place in the grid, such as a source's, may move freely
     try:
         low, high = bound(recorder, index, -1), bound(recorder, index, 1)
     except NeedsConstantError:

@@ -128,7 +128,10 @@ def _made_on_host(function: Callable[..., Any], operations: Operations, *argumen
         return function(*positional(values), **{name: part(values) for name, part in named.items()})
 
     make.__name__ = function.__name__
-    return _array(operations, arithmetic.on_host(operations, make, [None, *numbers]))
+    recorder, made = operations.recorder, arithmetic.on_host(operations, make, [None, *numbers])
+    copy = _array(operations, made)
+    recorder.tables.copies[copy.buffer] = recorder.given[made.buffer], recorder.place()
+    return copy
 
 
 CONSTRUCTORS: dict[Any, Callable[..., Any]] = {

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from hotloop.kernel.expr import variables
+from hotloop.stencils.program import MOST_COMPONENTS
 from hotloop.stencils.reader import arithmetic
 from hotloop.stencils.reader.indexing import view_of
 from hotloop.stencils.reader.values import View, is_number, kind_of
@@ -39,6 +41,20 @@ def list_place(key: Any) -> int | None:
     if len(places) != 1 or not isinstance(numbers := items[places[0]], list) or not 0 < len(numbers) <= _LONGEST:
         return None
     return places[0] if all(issubclass(kind_of(x), np.integer) or kind_of(x) is int for x in numbers) else None
+
+
+def with_tables_as_lists(view: View, key: Any) -> Any:
+    """Writes out a key's one array, if that is a table and picks among a few components."""
+    items, recorder = items_of(key), view.operations.recorder
+    places = [place for place, item in enumerate(items) if isinstance(item, View | list)]
+    if len(places) != 1 or not isinstance(table := items[places[0]], View) or table.ndim != 1:
+        return key
+    if not recorder.tables.holds(table.buffer) or {*variables(table.access)} & {*recorder.counts}:
+        return key
+    basic, axis = opened(view, items, places[0], 1)
+    if not recorder.assumptions.holds((basic.extents[axis] <= MOST_COMPONENTS) & (table.extents[0] > 0)):
+        return key
+    return (*items[: places[0]], list(table), *items[places[0] + 1 :])
 
 
 def _layer(view: View, axis: int, index: Any) -> View:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
@@ -61,28 +61,40 @@ def _read(
     host = Host([Source(argument) for argument in arguments])
     assigned: list[Attribute] = []
     return_late: set[tuple[str, int]] = set()
+    changing: set[Hashable] | None = set()
+    first_error: Exception | None = None
     while True:
-        reader = Reader(host, shared)
+        host.pinned.clear()
+        reader = Reader(host, shared, changing)
+        tables = reader.recorder.tables
         reader.recorder.may_hoist, reader.return_late = may_hoist, return_late
         try:
-            return reader, reader.read(function, keywords, assigned)
+            reading = reader.read(function, keywords, assigned)
         except NewAttribute as found:
             assigned.append(found.attribute)
-            host.pinned.clear()
         except EarlyReturn as early:
             if early.function in return_late:
                 raise
             return_late.add(early.function)
-            host.pinned.clear()
+        except Exception as error:
+            if not tables.used and not tables.has_unrolled:
+                if first_error and isinstance(error, NeedsConstantError):
+                    raise first_error from None
+                raise
+            changing, first_error = None, error  # it may come of a table that does change
+        else:
+            if changing is None or not (changed := tables.changed()):
+                return reader, reading
+            changing |= changed
 
 
 class Reader(Evaluator):
     """The evaluator, with views and symbolic numbers as its values."""
 
-    def __init__(self, host: Host, shared: Sequence[int] = ()) -> None:
+    def __init__(self, host: Host, shared: Sequence[int], changing: Collection[Hashable] | None) -> None:
         """`shared` numbers the arguments that the function can also reach by a global or an attribute."""
         super().__init__(host)
-        self.recorder = Recorder(host, lambda: self.place)
+        self.recorder = Recorder(host, lambda: self.place, changing)
         self._values: dict[Source, Any] = {}
         self._shared = shared
         self.return_late: set[tuple[str, int]] = set()  # the functions whose `return` statements must move to the end
@@ -205,6 +217,7 @@ class Reader(Evaluator):
         return mixed.call(self, library.call_library, function, arguments, keywords)
 
     def subscript(self, view: View, key: Any) -> Any:
+        key = picks.with_tables_as_lists(view, key)
         if masks.has_mask(key):
             return masks.selection(view, key)
         if (place := picks.list_place(key)) is not None:
@@ -212,6 +225,7 @@ class Reader(Evaluator):
         return gathers.gather(view, key) if gathers.is_advanced(key) else indexing.subscript(view, key)
 
     def store(self, view: View, key: Any, value: Any) -> None:
+        key = picks.with_tables_as_lists(view, key)
         if masks.has_mask(key):
             masks.store(view, key, value)
         elif isinstance(value, masks.Masked):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,6 +15,7 @@ from hotloop.kernel.python.messages import locate
 from hotloop.kernel.types import I32, INDEX, Type
 from hotloop.stencils.assumptions import Assumptions
 from hotloop.stencils.program import Buffer, Kind, Loop, Node, Program, Statement, identifier, written
+from hotloop.stencils.reader.tables import Tables
 
 _ON_HOST: dict[str, Callable[..., Any]] = {
     **{op: getattr(operator, op) for op in ("mul", "floordiv", "mod", "lt", "le", "eq", "ne")},
@@ -33,7 +34,7 @@ def check_length(operations: int) -> None:
 
 
 class Recorder:
-    def __init__(self, host: Host, place: Callable[[], tuple[str, int]]) -> None:
+    def __init__(self, host: Host, place: Callable[[], tuple[str, int]], changing: Collection[Hashable] | None) -> None:
         self.host = host
         self.place = place
         self.assumptions = Assumptions()
@@ -53,6 +54,7 @@ class Recorder:
         self.may_hoist = True
         self.slots: dict[object, set[Any]] = {}  # for each branch, the variables that it has been seen to rebind
         self.reached = TRUE  # where the plain function, too, would work out what is being recorded
+        self.tables = Tables(self, changing)
         self._constants: dict[tuple[type, str], Source] = {}
 
     def variable(self, name: str, type: Type = INDEX) -> Expr:

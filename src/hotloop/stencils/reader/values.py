@@ -279,6 +279,7 @@ def check_operand(operand: Any) -> None:
 def index_of(value: Any) -> Expr:
     """An integer, as an index."""
     if isinstance(value, Scalar) and value.dtype.kind in "iu":
+        value.operations.recorder.tables.ask_to_unroll(value.expr)
         return cast(value.expr, INDEX)
     if isinstance(value, int | np.integer):
         return const(value)
