@@ -92,7 +92,7 @@ class Evaluator(ABC):
             owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
             if isinstance(owner, list | dict | tuple | str) and name in _READING_METHODS + _WRITING_METHODS:
                 if name in _WRITING_METHODS:
-                    self._check_change(owner)
+                    self.check_change(owner, grows=name in ("append", "extend"))
                 result = function(*arguments, **keywords)
                 return self.made(result) if name == "copy" else result
             return self.call_library(function, arguments, keywords)
@@ -215,7 +215,7 @@ class Evaluator(ABC):
 
     def updated(self, current: Any, node: ast.AugAssign, frame: Frame) -> Any:
         if isinstance(current, list | dict):
-            self._check_change(current)
+            self.check_change(current, grows=isinstance(node.op, ast.Add))
         return binary_operator(node.op, "i")(current, self.evaluate(node.value, frame))
 
     def bind(self, target: ast.expr, value: Any, frame: Frame) -> None:
@@ -250,14 +250,25 @@ class Evaluator(ABC):
                 return  # the end of an in-place operator on an item
             if isinstance(container, dict) and container.get(key, self) is value:
                 return
-            self._check_change(container)
+            self.check_change(container)
         container[key] = value
 
     def made(self, container: Any) -> Any:
         self._made_in.setdefault(id(container), (container, self.recording))
         return container
 
-    def _check_change(self, container: Any) -> None:
+    def new_list(self, items: list[Any], node: ast.expr, frame: Frame) -> Any:
+        """The value of `[...]` or `list(...)`."""
+        return self.made(items)
+
+    def freeze(self, value: Any) -> None:
+        """Refuses later changes to the lists and dicts in a value."""
+        if isinstance(value, tuple | list | dict):
+            self._made_in[id(value)] = value, self
+            for item in value.values() if isinstance(value, dict) else value:
+                self.freeze(item)
+
+    def check_change(self, container: Any, *, grows: bool = False) -> None:
         if id(container) not in self._made_in:
             raise UnsupportedError("A list or dict from outside cannot be changed. Return the new values instead.")
         if self._made_in[id(container)][1] is not self.recording:
@@ -306,11 +317,13 @@ class Evaluator(ABC):
                 arguments = self._items(node.args, frame, are_consumed=not isinstance(function, Helper | Closure))
                 keys = [None if keyword.arg is None else ast.Constant(keyword.arg) for keyword in node.keywords]
                 result = self.call(function, arguments, self._mapping(keys, [k.value for k in node.keywords], frame))
-                return self.made(result) if function is list or function is dict else result
+                if function is list:
+                    return self.new_list(result, node, frame)
+                return self.made(result) if function is dict else result
             case ast.Tuple():
                 return tuple(self._items(node.elts, frame))
             case ast.List():
-                return self.made(self._items(node.elts, frame))
+                return self.new_list(self._items(node.elts, frame), node, frame)
             case ast.Dict():
                 return self.made(self._mapping(node.keys, node.values, frame))
             case ast.Set():

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from hotloop.errors import ToolchainError
 from hotloop.kernel import ir
-from hotloop.kernel.expr import Expr
+from hotloop.kernel.expr import Expr, const
 from hotloop.stencils.backend import Backend
 from hotloop.stencils.gpu.driver import GpuDriver, settings
 from hotloop.stencils.gpu.execution import Executable, Footprint
@@ -26,6 +26,7 @@ from hotloop.targets.gpu.device import Device, Usage
 if TYPE_CHECKING:
     from hotloop.stencils.explanation import Explanation
 
+_LIST_SHARE = 16  # of the memory, for each `append` to a list whose length is not known
 _RIVALS = 8  # tiles of one depth that tuning tries
 
 
@@ -87,10 +88,15 @@ class GpuBackend(Backend[Schedule]):
         limits = device.limits
         if not all(self._fits_device(s, group, limits) for s, group in zip(schedules, self.plan.groups, strict=True)):
             raise ToolchainError(f"{device.name} cannot hold the blocks planned for {self.arch.name}. Leave out arch=.")
-        footprint = Footprint(driver, self.call, self.sizes)
+        call, sizes = self.call, self.sizes
+        if (room := self.plan.recorder.room) is not None:  # unlike the host's memory, all of it is taken at once
+            share = {room: const(min(device.memory // _LIST_SHARE, call.assumptions.sample(room)))}
+            call = replace(call, assumptions=replace(call.assumptions, samples=call.assumptions.samples | share))
+            sizes = sizes | share
+        footprint = Footprint(driver, call, sizes)
         if footprint.own + footprint.copied > device.memory:
             raise footprint.refusal(device)
-        return Executable(driver, self.call, self.sizes | settings(schedules), footprint, device)
+        return Executable(driver, call, sizes | settings(schedules), footprint, device)
 
     def explain(self, schedules: Sequence[Schedule]) -> Explanation:
         from hotloop.stencils.gpu.explanation import explain

@@ -177,6 +177,17 @@ class _Outcome:
 
 
 def _view_getter(result: Result, parts: list[Getter]) -> Getter:
+    def rows(outcome: _Outcome) -> Any:
+        """They come to the host, where the list is."""
+        (array, _), count = result.needs, parts[1](outcome)
+        assert isinstance(array, Buffer)
+        room, *shape = outcome.executable.footprint.shapes[array]
+        made = np.empty((min(room, count), *shape), array.type.dtype)
+        if made.size:
+            address = outcome.pointers[outcome.executable.driver.memory.pointer(array)]
+            outcome.run.queue.download(made.reshape(-1).view(np.uint8), address)
+        return result.build(made, count)
+
     def view(outcome: _Outcome) -> Any:
         base, *numbers = [part(outcome) for part in parts]
         if isinstance(base, np.ndarray):
@@ -185,4 +196,4 @@ def _view_getter(result: Result, parts: list[Getter]) -> Getter:
         native = queue.array(found.address, found.shape, found.strides, found.dtype)
         return queue.export(result.build(native, *numbers), like=base)
 
-    return view
+    return rows if result.is_rows else view

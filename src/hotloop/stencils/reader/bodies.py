@@ -134,7 +134,7 @@ class BodyReader(Carrier, ABC):
         counter = recorder.variable(self.name)
         self.own.add(counter)
         if not self.may_stop:
-            recorder.tables.unrollable.add(counter)
+            recorder.unbroken.add(counter)
         body: list[Node] = []
         outer_block, outer_pass = recorder.block, self.reader.recording
         recorder.block, recorder.counts[counter] = body, self.count

@@ -27,7 +27,9 @@ from hotloop.stencils.reader.differences import DIFFERENCES
 from hotloop.stencils.reader.gathers import scatter
 from hotloop.stencils.reader.indexing import element_of
 from hotloop.stencils.reader.joins import JOINS
+from hotloop.stencils.reader.logs import Joined, Log
 from hotloop.stencils.reader.new_arrays import CONSTRUCTORS
+from hotloop.stencils.reader.products import PRODUCTS
 from hotloop.stencils.reader.reductions import REDUCTIONS
 from hotloop.stencils.reader.shifts import SHIFTS
 from hotloop.stencils.reader.values import (
@@ -106,9 +108,9 @@ def _itself(value: Any) -> Any:
 def _isinstance(operations: Operations, value: Any, kinds: Any) -> bool:
     if isinstance(value, Helper | Namespace):
         return isinstance(value.source.sample, kinds)
-    if isinstance(value, Lazy | Partial):
+    if isinstance(value, Lazy | Partial | Joined):
         raise UnsupportedError("isinstance() cannot be compiled for this value. Pass a flag instead.")
-    stands_for: dict[type, type] = {View: np.ndarray, Range: range, Closure: FunctionType}
+    stands_for: dict[type, type] = {View: np.ndarray, Range: range, Log: list, Closure: FunctionType}
     return issubclass(stands_for.get(type(value)) or kind_of(value), kinds)
 
 
@@ -131,7 +133,7 @@ def _length(operations: Operations, items: Any) -> Any:
     if isinstance(items, Range):
         span = items.stop - items.start if items.step > 0 else items.start - items.stop
         return _extreme(operator.gt, operations, 0, (span + abs(items.step) - 1) // abs(items.step))
-    return items.length if isinstance(items, View) else len(items)
+    return items.length if isinstance(items, View | Log) else len(items)
 
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
@@ -146,6 +148,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **CONSTRUCTORS,
     **ARRAY_FUNCTIONS,
     **REDUCTIONS,
+    **PRODUCTS,
     **SHIFTS,
     **JOINS,
     **DIFFERENCES,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
@@ -24,11 +24,13 @@ from hotloop.stencils.program import Buffer, Kind, statements, written
 from hotloop.stencils.reader import arithmetic, gathers, given, indexing, library, masked_functions, masks, mixed, picks
 from hotloop.stencils.reader.attributes import Attribute, Attributes, NewAttribute
 from hotloop.stencils.reader.branches import is_run_time, read_branch, read_while
+from hotloop.stencils.reader.escapes import check_listed_arrays
+from hotloop.stencils.reader.logs import ListGrows, Log, Misuse, Site, new_log
 from hotloop.stencils.reader.loops import CannotUnroll, LoopReader
 from hotloop.stencils.reader.recorder import Recorder, check_length
 from hotloop.stencils.reader.results import Result
 from hotloop.stencils.reader.sameness import Promise
-from hotloop.stencils.reader.values import Scalar, Value, View, is_number
+from hotloop.stencils.reader.values import Scalar, Unreadable, Value, View, is_number
 
 
 @dataclass(frozen=True)
@@ -58,30 +60,38 @@ def read(function: FunctionType, arguments: Sequence[Any], keywords: Sequence[st
 def _read(
     function: FunctionType, arguments: Sequence[Any], keywords: Sequence[str], shared: Sequence[int], *, may_hoist: bool
 ) -> tuple[Reader, Reading]:
+    """Tables and logs are tried first. If a reading with them fails, a plainer one may not."""
     host = Host([Source(argument) for argument in arguments])
     assigned: list[Attribute] = []
     return_late: set[tuple[str, int]] = set()
     changing: set[Hashable] | None = set()
+    growing: dict[Site, bool] = {}
     first_error: Exception | None = None
     while True:
         host.pinned.clear()
-        reader = Reader(host, shared, changing)
-        tables = reader.recorder.tables
+        reader = Reader(host, shared, changing, growing)
         reader.recorder.may_hoist, reader.return_late = may_hoist, return_late
+        tables = reader.recorder.tables
         try:
             reading = reader.read(function, keywords, assigned)
         except NewAttribute as found:
             assigned.append(found.attribute)
+        except ListGrows as found:
+            growing[found.site] = True
         except EarlyReturn as early:
             if early.function in return_late:
                 raise
             return_late.add(early.function)
         except Exception as error:
-            if not tables.used and not tables.has_unrolled:
-                if first_error and isinstance(error, NeedsConstantError):
-                    raise first_error from None
+            first_error = first_error if first_error and isinstance(error, NeedsConstantError) else error
+            if tables.used or tables.has_unrolled:
+                changing = None
+            elif logs := [site for site, is_log in growing.items() if is_log]:
+                changing, growing[error.site if isinstance(error, Misuse) else logs[-1]] = set(), False
+            elif first_error is error:
                 raise
-            changing, first_error = None, error  # it may come of a table that does change
+            else:
+                raise first_error from None
         else:
             if changing is None or not (changed := tables.changed()):
                 return reader, reading
@@ -91,12 +101,16 @@ def _read(
 class Reader(Evaluator):
     """The evaluator, with views and symbolic numbers as its values."""
 
-    def __init__(self, host: Host, shared: Sequence[int], changing: Collection[Hashable] | None) -> None:
+    def __init__(
+        self, host: Host, shared: Sequence[int], changing: Collection[Hashable] | None, growing: Mapping[Site, bool]
+    ) -> None:
         """`shared` numbers the arguments that the function can also reach by a global or an attribute."""
         super().__init__(host)
         self.recorder = Recorder(host, lambda: self.place, changing)
         self._values: dict[Source, Any] = {}
         self._shared = shared
+        self._growing = growing  # where lists are made that grow in a loop, and whether each is to be a log
+        self._sites: dict[int, Site] = {}  # of the lists that could be logs
         self.return_late: set[tuple[str, int]] = set()  # the functions whose `return` statements must move to the end
         self._iterated: list[Any] = []  # what the open unrolled loops run over
         self._attributes = Attributes(self, ())
@@ -113,7 +127,9 @@ class Reader(Evaluator):
         self.place = (code.co_filename, code.co_firstlineno)
         for promise in self.promises:
             promise.check()
+        check_listed_arrays(self.recorder)
         result = self._attributes.result(value)
+        self.recorder.program.body[:0] = self.recorder.first
         recorded = statements(self.recorder.program.body)
         check_length(len(recorded))
         for statement in recorded:  # a swap may have brought a read-only array to a write
@@ -145,7 +161,23 @@ class Reader(Evaluator):
         with self._attributes.lent_to(frame):
             return super().enter(frame)
 
+    def new_list(self, items: list[Any], node: ast.expr, frame: Frame) -> Any:
+        if self.recording is None:
+            site = frame.filename, node.lineno, node.col_offset
+            if self._growing.get(site):
+                return new_log(self, site, items)
+            self._sites[id(items)] = site
+        return self.made(items)
+
+    def check_change(self, container: Any, *, grows: bool = False) -> None:
+        site = self._sites.get(id(container))
+        if grows and site and self.recording is not None and site not in self._growing:
+            raise ListGrows(site)
+        super().check_change(container)
+
     def attribute(self, owner: Any, name: str) -> Any:
+        if isinstance(owner, Unreadable) and name not in owner.ATTRIBUTES:
+            owner.refuse()
         found = self._attributes.get(owner, name)
         return found[0] if found else super().attribute(owner, name)
 
@@ -205,6 +237,9 @@ class Reader(Evaluator):
         return [*(value for source, value in self._values.items() if source not in own), *self._iterated]
 
     def operate(self, function: Callable[..., Any], ufunc: np.ufunc, operands: list[Any], out: Any = None) -> Any:
+        if ufunc is np.matmul and out is None:
+            return self.call_library(ufunc, operands, {})
+
         def run(whole: list[Any], out: Any) -> Any:
             return mixed.spread(self, lambda *plain: arithmetic.operate(self, function, ufunc, [*plain], out), whole)
 
@@ -212,6 +247,10 @@ class Reader(Evaluator):
 
     def call_library(self, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         is_method = isinstance(getattr(function, "__self__", None), Value)
+        if is_method and isinstance(function.__self__, Log):
+            return function(*arguments, **keywords)
+        if not is_method and arguments and isinstance(arguments[0], Log) and function not in (len, isinstance):
+            return arguments[0].joined(function, arguments[1:], keywords)
         if not is_method and masks.any_masked([*arguments, *keywords.values()]):
             return masked_functions.call(self, function, arguments, keywords)
         return mixed.call(self, library.call_library, function, arguments, keywords)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from hotloop.errors import UnsupportedError
-from hotloop.kernel.expr import TRUE, Expr, all_of, cast, const, select, terms, var, variables
+from hotloop.kernel.expr import ONE, TRUE, Expr, all_of, cast, const, select, terms, var, variables
 from hotloop.kernel.python.evaluator import NeedsConstantError, Recorded
 from hotloop.kernel.python.host import Host, Source
 from hotloop.kernel.python.messages import locate
@@ -54,8 +54,18 @@ class Recorder:
         self.may_hoist = True
         self.slots: dict[object, set[Any]] = {}  # for each branch, the variables that it has been seen to rebind
         self.reached = TRUE  # where the plain function, too, would work out what is being recorded
+        self.unbroken: set[Expr] = set()  # the counters of the loops that run all their passes
+        self.first: list[Statement] = []  # what goes at the start of the finished program
+        self.births: dict[Buffer, tuple[list[Node], int]] = {}  # the block and position where each array is made
+        self.listed: dict[Statement, Buffer] = {}  # the statements that copy an array into a log
+        self.room: Expr | None = None  # the bytes that a log may take, if its length is not known
         self.tables = Tables(self, changing)
         self._constants: dict[tuple[type, str], Source] = {}
+
+    @property
+    def is_repeating(self) -> bool:
+        """Whether an open loop is more than a branch."""
+        return any(count.op != "select" or count.args[1] is not ONE for count in self.counts.values())
 
     def variable(self, name: str, type: Type = INDEX) -> Expr:
         return var(identifier(name, next(self.program.serials)), type)
@@ -94,6 +104,7 @@ class Recorder:
             self.assumptions.sample(extent)  # it must not change from step to step
         buffer = self.program.buffer("", Kind.ALLOCATED, type, shape, self.layouts.get(len(shape), ()))
         self.numpy_orders[buffer] = tuple(numpy_order or range(len(shape)))
+        self.births[buffer] = self.block, len(self.block)
         return buffer
 
     def hold(self, value: Expr, name: str = "") -> Expr:

@@ -49,7 +49,7 @@ def _axes(a: View, axis: Any) -> list[int]:
     return list(np.lib.array_utils.normalize_axis_tuple(tuple(map(operator.index, given)), a.ndim))
 
 
-def _as_array(operations: Operations, a: Any) -> View:
+def as_array(operations: Operations, a: Any) -> View:
     if is_number(a):
         return operations.call_library(np.full, [(), a], {})  # type: ignore[no-any-return]
     return a if isinstance(a, View) else operations.call_library(np.array, [a], {})
@@ -73,7 +73,7 @@ def reduced(
     out: Any = None,
     keepdims: bool = False,
 ) -> Any:
-    a = _as_array(operations, a)
+    a = as_array(operations, a)
     axes, assumptions, name = _axes(a, axis), operations.recorder.assumptions, ufunc.__name__
     dtype = ufunc.reduce(np.ones(1, a.dtype), dtype=dtype).dtype
     if ufunc.identity is None and not all(assumptions.holds(a.extents[each] > 0) for each in axes):
@@ -107,7 +107,7 @@ def _count(a: View, axis: Any) -> Any:
 
 
 def _mean(operations: Operations, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    a = _as_array(operations, a)
+    a = as_array(operations, a)
     dtype = np.float64 if dtype is None and a.dtype.kind != "f" else dtype
     total = reduced(np.add, operations, a, axis, dtype, None, keepdims)
     mean = total / _count(a, axis)
@@ -115,7 +115,7 @@ def _mean(operations: Operations, a: Any, axis: Any = None, dtype: Any = None, *
 
 
 def _var(operations: Operations, a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
-    a = _as_array(operations, a)
+    a = as_array(operations, a)
     gaps = a - _mean(operations, a, axis, keepdims=True)
     freedom = operations.call_library(max, [_count(a, axis) - ddof, 0], {})
     return reduced(np.add, operations, gaps * gaps, axis, None, None, keepdims) / freedom
@@ -126,7 +126,7 @@ def _std(operations: Operations, a: Any, axis: Any = None, *, ddof: Any = 0, kee
 
 
 def _norm(operations: Operations, x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    x = _as_array(operations, x)
+    x = as_array(operations, x)
     x, axes = x if x.dtype.kind == "f" else x.astype(np.float64), _axes(x, axis)
     kind = ord if ord is None or isinstance(ord, str) else float(ord)
     if kind is None or (kind, len(axes)) in (("fro", 2), (2, 1)):
@@ -139,15 +139,6 @@ def _norm(operations: Operations, x: Any, ord: Any = None, axis: Any = None, kee
     raise UnsupportedError(f"A norm of order {ord} cannot be compiled here. Write it with np.sum.")
 
 
-def _dot(operations: Operations, a: Any, b: Any) -> Any:
-    if (getattr(a, "ndim", 0), getattr(b, "ndim", 0)) != (1, 1):
-        raise UnsupportedError("np.dot can be compiled only for two vectors. Write it with np.sum and an axis.")
-    if a.shape[0] != b.shape[0]:
-        raise InputError("np.dot needs two vectors of one length.")
-    products = a * b
-    return reduced(np.add, operations, products, dtype=products.dtype)
-
-
 def _isclose(operations: Operations, a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08) -> Any:
     return (abs(a - b) <= atol + rtol * abs(b)) & _apply(operations, np.isfinite, b) | (a == b)
 
@@ -158,7 +149,7 @@ def _allclose(operations: Operations, a: Any, b: Any, rtol: Any = 1e-05, atol: A
 
 
 def _count_nonzero(operations: Operations, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return reduced(np.add, operations, _as_array(operations, a).astype(np.bool_), axis, None, None, keepdims)
+    return reduced(np.add, operations, as_array(operations, a).astype(np.bool_), axis, None, None, keepdims)
 
 
 _FOLDED = (np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin, np.logical_and, np.logical_or)
@@ -175,7 +166,6 @@ REDUCTIONS: dict[Any, Callable[..., Any]] = {
     np.var: _var,
     np.std: _std,
     np.linalg.norm: _norm,
-    np.dot: _dot,
     np.count_nonzero: _count_nonzero,
     np.isclose: _isclose,
     np.allclose: _allclose,

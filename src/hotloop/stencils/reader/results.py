@@ -14,8 +14,10 @@ from hotloop.errors import UnsupportedError
 from hotloop.kernel.expr import ZERO, Expr, const, factor_of
 from hotloop.kernel.python.host import Source
 from hotloop.kernel.python.outside import Outside
-from hotloop.stencils.program import Buffer, Kind, Statement
+from hotloop.stencils.program import Buffer, Kind, Statement, statements
 from hotloop.stencils.reader import masks
+from hotloop.stencils.reader.log_items import items_of, joined, merged
+from hotloop.stencils.reader.logs import Joined, Log
 from hotloop.stencils.reader.mixed import Mixed
 from hotloop.stencils.reader.recorder import Recorder
 from hotloop.stencils.reader.values import Scalar, View, is_number
@@ -29,6 +31,7 @@ class Result:
     build: Callable[..., Any]
     needs: Sequence[Buffer | Source | Result] = ()
     is_view: bool = False  # of the first buffer that it needs
+    is_rows: bool = False  # it needs an array and how many of its first rows are filled, and gives those
     is_deferred: bool = False  # it builds a function that has effects, and then gives the return value
 
 
@@ -46,11 +49,15 @@ def builder(
     getter: Callable[[Buffer | Source], Getter],
     view: Callable[[Result, list[Getter]], Getter] | None = None,
 ) -> Getter:
-    """A function that gives the return value, from whatever the getters take. `view` builds views another way."""
+    """A function that gives the return value, from whatever the getters take. `view` builds parts of arrays."""
     if not isinstance(result, Result):
         return getter(result)
     build, parts = result.build, [builder(need, getter, view) for need in result.needs]
-    return view(result, parts) if view and result.is_view else lambda state: build(*[part(state) for part in parts])
+    return (
+        view(result, parts)
+        if view and (result.is_view or result.is_rows)
+        else lambda state: build(*[part(state) for part in parts])
+    )
 
 
 def result_of(recorder: Recorder, outside: Outside, value: Any) -> Buffer | Source | Result:
@@ -59,22 +66,37 @@ def result_of(recorder: Recorder, outside: Outside, value: Any) -> Buffer | Sour
         return result
     recorder.program.body.insert(0, Statement(recorder.fault.whole, const(0, recorder.fault.type), (), halts=True))
 
-    def unless_failed(fault: Any, value: Any) -> Any:
+    def check(fault: Any) -> None:
         if number := int(to_numpy(fault)):
             raise copy.copy(errors[number - 1])
-        return value
 
-    return Result(unless_failed, [recorder.fault, result])
+    # The check comes first, since nothing else can be trusted after a fault.
+    return Result(lambda _, value: value, [Result(check, [recorder.fault]), result])
+
+
+def _filled_rows(array: Any, count: int) -> Any:
+    if count > len(array):
+        raise MemoryError(
+            f"A list grew to {count} items, and there was room for {len(array)}. Append less often, or use "
+            "`for t in range(n)` and `if t % every == 0`, from which the length is known beforehand."
+        )
+    array.resize((count, *array.shape[1:]), refcheck=False)  # nothing else refers to its memory yet
+    return array
 
 
 class _Collector:
     def __init__(self, recorder: Recorder, outside: Outside) -> None:
         self.recorder, self.outside = recorder, outside
         self.copies: dict[Buffer, Buffer] = {}
+        self.logs: dict[Buffer, Result] = {}
 
     def collect(self, value: Any) -> Buffer | Source | Result:
         if isinstance(value, View):
             return self.outside.labelled_source(value) or self._view(value)
+        if isinstance(value, Log):
+            return self.logs.get(value.total) or self.logs.setdefault(value.total, self._log(value))
+        if isinstance(value, Joined):
+            return Result(value.function, [self.collect(value.log)])
         if isinstance(value, Mixed):  # after a fault, its tag is anything
             options = [Scalar(value.operations, value.parts["tag"], int), *map(value.option, value.kinds)]
             return Result(lambda tag, *numbers: numbers[tag % len(numbers)], [*map(self._scalar, options)])
@@ -95,6 +117,21 @@ class _Collector:
         if isinstance(value, masks.Masked):
             masks.refuse()
         raise UnsupportedError("Only arrays, numbers, strings, and tuples, lists or dicts of them can be returned.")
+
+    def _log(self, log: Log) -> Result:
+        program = self.recorder.program
+        recorded = set(statements(program.body))
+        appends = [append for append in log.appends if append.mark in recorded]
+        loops = [append.outermost for append in appends if append.outermost is not None]
+        takes_turns = len(set(loops)) < len(loops)
+        parts = []
+        for append in appends:
+            count = self._scalar(Scalar(log.operations, append.taken.whole, int))
+            buffers = [*append.columns.values(), *[append.places] * takes_turns]
+            program.results += buffers
+            rows = [Result(_filled_rows, [buffer, count], is_rows=True) for buffer in buffers]
+            parts.append(Result(items_of(append.item, list(append.columns)), [count, *rows]))
+        return Result(merged if takes_turns else joined, parts)
 
     def _scalar(self, value: Scalar) -> Result:
         buffer, kind = self.recorder.allocate(value.expr.type, ()), value.kind

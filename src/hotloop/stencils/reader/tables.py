@@ -27,7 +27,6 @@ class Tables:
         self.copies: dict[Buffer, tuple[Source, Hashable]] = {}  # of what the host makes, with the line that does so
         self.used: dict[Buffer, Hashable] = {}  # each with a name that lasts from one reading to the next
         self.has_unrolled = False
-        self.unrollable: set[Expr] = set()  # the counters of the loops that run all their passes
         self._by_counter: dict[Expr, Expr] = {}  # elements that are read at such a counter
 
     def _origin(self, buffer: Buffer) -> tuple[Source, Hashable] | None:
@@ -57,7 +56,7 @@ class Tables:
         """Remembers an element that the host could read, if the loop that runs along its table were unrolled."""
         recorder, assumptions = self.recorder, self.recorder.assumptions
         for index, extent in zip(access.args, access.attr.shape, strict=True):
-            for counter in self.unrollable.intersection(variables(index), recorder.counts):
+            for counter in recorder.unbroken.intersection(variables(index), recorder.counts):
                 count = recorder.counts[counter]
                 is_along = assumptions.is_known(count) and 0 <= assumptions.sample(extent - count) <= 1
                 if is_along and self.holds(access.attr):

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 import numpy as np
 
@@ -66,6 +66,7 @@ class Operations(Protocol):
     def adopt(self, source: Source, name: str) -> Any: ...
     def choose(self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any: ...
     def call_library(self, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any: ...
+    def freeze(self, value: Any) -> None: ...
     def subscript(self, view: View, key: Any) -> Any: ...
     def store(self, view: View, key: Any, value: Any) -> None: ...
 
@@ -77,6 +78,21 @@ class Value(Recorded):
 
     def __array__(self, *arguments: Any, **keywords: Any) -> Any:
         raise UnsupportedError("NumPy cannot be given this value here. Compute it outside, and pass it in.")
+
+
+class Unreadable(Value):
+    """What has its contents only after the kernel has run."""
+
+    def refuse(self) -> NoReturn:
+        raise NotImplementedError
+
+    def _refuse(self, *_: Any) -> Any:
+        self.refuse()
+
+    __iter__ = __bool__ = __index__ = __float__ = __str__ = __repr__ = __contains__ = __setitem__ = _refuse
+
+    def __getitem__(self, key: Any) -> Any:
+        self.refuse()
 
 
 def type_of(kind: type) -> Type:
@@ -267,6 +283,8 @@ def kind_of(number: Any) -> type:
 
 def check_operand(operand: Any) -> None:
     if isinstance(operand, Helper | Namespace):
+        operand.refuse()
+    if isinstance(operand, Unreadable):
         operand.refuse()
     if isinstance(operand, enum.Enum):
         raise UnsupportedError(f"{operand!r} cannot be used as a number here. Use its `.value`.")
