@@ -25,6 +25,21 @@ def thomas(a, b, c, d):
     return x
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_chain_of_divisions_by_constants_has_numpys_bits(dtype):
+    def divide(x, out):
+        for i in range(1, len(x)):
+            for k, divisor in enumerate((9.0, -3.0, 2.5, 65535.0, 7 / 1024, 0.1)):
+                out[k, i] = x[i] / divisor
+            out[6, i] = out[6, i - 1]
+
+    bits = np.random.default_rng(0).bytes(30_000 * np.dtype(dtype).itemsize)
+    limits = np.finfo(dtype)
+    special = [0, -0.0, np.inf, -np.inf, limits.max, limits.smallest_subnormal, *range(1, 200)]
+    x = np.concatenate([np.frombuffer(bits, dtype), np.array(special, dtype)])
+    check(divide, x, np.zeros((7, len(x)), dtype))
+
+
 def alternating_directions(u, steps, r):
     for _ in range(steps):
         for v in (u, u.T):

@@ -9,6 +9,7 @@ from itertools import count
 from os.path import basename
 
 from hotloop.kernel import ir, lanes
+from hotloop.kernel.elementary.division import with_quick_divisions
 from hotloop.kernel.expr import (
     TRUE,
     ZERO,
@@ -92,9 +93,11 @@ def _knows_position(statement: Statement) -> bool:
 
 def on_one_thread(statement: Statement, memory: Memory, arithmetic: Arithmetic) -> ir.Block:
     """For a statement that is in no group."""
-    if len(statement.extents) != 1 or not folded_axes(statement):
-        return [memory.in_order(statement, arithmetic.prepare(without_locals(statement)))]
     value = arithmetic.prepare(without_locals(statement))
+    if not statement.extents and arithmetic.machine.has_fma:
+        value = with_quick_divisions(value)
+    if len(statement.extents) != 1 or not folded_axes(statement):
+        return [memory.in_order(statement, value)]
     term, place = memory.lower(value.args[1]), memory.place(statement.target)
     return fold_row(value.attr, place, term, COUNTERS[0], ZERO, statement.extents[0], arithmetic.machine.vector_bytes)
 
