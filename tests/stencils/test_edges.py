@@ -7,6 +7,7 @@ from numpy_oracle import check, field
 from on_schedules import axes_blocked_in_time, check_on_schedules
 
 import hotloop
+from hotloop.stencils.plans import Plan
 
 MODES = ("constant", "edge", "wrap", "reflect", "symmetric")
 VELOCITIES = ((0, 0), (0, 1), (1, 0), (0, -1), (-1, 0), (1, 1), (1, -1), (-1, -1), (-1, 1))
@@ -29,6 +30,14 @@ def heat_with_ghosts(u, steps):
         u[0], u[-1] = u[-2], u[1]
         u[:, 0], u[:, -1] = u[:, -2], u[:, 1]
         u[1:-1, 1:-1] += 0.1 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1])
+
+
+def wave_with_wide_ghosts(u, v, steps):
+    for _ in range(steps):
+        v[2:-2, 2:-2] += 0.1 * (u[4:, 3:-1] + u[:-4, 2:-2] + u[1:-3, 4:] + u[2:-2, :-4] - 4 * u[2:-2, 2:-2])
+        u += v
+        u[:2], u[-2:] = u[-4:-2], u[2:4]
+        u[:, :2], u[:, -2:] = u[:, -4:-2], u[:, 2:4]
 
 
 def heat_with_ends(u, steps):
@@ -71,6 +80,7 @@ LOOPS = {
     "heat 2": (2, heat, field(23, 37, dtype=np.float32), 9),
     "heat 3": (3, heat, np.asfortranarray(field(19, 7, 9)), 7),
     "ghosts": (2, heat_with_ghosts, field(21, 30), 8),
+    "wide ghosts": (2, wave_with_wide_ghosts, field(25, 33), field(25, 33, seed=1), 11),
     "ends": (1, heat_with_ends, field(61), 70),
     "gray-scott": (2, gray_scott, field(17, 29), 0.3 * field(17, 29, seed=1), 7),
     "d2q9": (2, stream, field(9, 13, 21), 5),
@@ -96,6 +106,16 @@ def test_loops_on_a_gpu(gpu, name):
 @pytest.mark.parametrize("shape", [(1, 2), (3, 0)])
 def test_a_ring_shorter_than_the_stencil(shape):
     check_on_schedules(heat, field(*shape), 5)
+
+
+def test_ghost_cells_lean_no_more_than_the_stencil():
+    (group,) = (group for group in Plan(heat_with_ghosts, (field(21, 30), 8), []).groups if group.loop)
+    assert [slant.skew for slant in group.slants.values()] == [1, 1]
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (4, 5), (5, 4)])
+def test_ghost_cells_round_a_short_ring(shape):
+    check_on_schedules(heat_with_ghosts, field(*shape), 9, tilings=3)
 
 
 def test_any_shift():

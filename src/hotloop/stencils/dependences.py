@@ -232,6 +232,7 @@ class Slant:
     # On a ring of this period, a statement also starts that much further round. So what it needs from across the seam
     # has been done first, and a tile's place counts from there: it leans twice as far.
     period: Expr | None = None
+    has_ghosts: bool = False  # whether positions go on past the period, part of the way round again
 
     @property
     def lean(self) -> int:

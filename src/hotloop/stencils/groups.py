@@ -75,8 +75,10 @@ Step: TypeAlias = Group | Repeat | Rebind | Statement  # a bare statement runs o
 
 def plan(program: Program, block: Block) -> list[Step]:
     steps: list[Step] = []
-    for is_run, nodes in groupby(block, lambda node: isinstance(node, Statement) and _can_join(program, node)):
-        if is_run:
+    for kind, nodes in groupby(
+        block, lambda n: n.settles if isinstance(n, Statement) and _can_join(program, n) else None
+    ):
+        if kind is not None:
             steps += _split(program, [node for node in nodes if isinstance(node, Statement)])
             continue
         for node in nodes:
@@ -159,13 +161,14 @@ def _group(program: Program, body: Sequence[Statement | Rebind], loop: Loop | No
     axes = [axis for axis in range(rank) if axis not in folded]
     leanings = {axis: slant(stages, found, axis) for axis in axes}
     unbounded = Group(body, positions, {}, loop, False)
-    if periods := {
-        a: p for a in axes if not leanings[a] and loop and (p := _period(program, unbounded, a)) is not None
-    }:
+    lengths = {a: n for a in axes if not leanings[a] and loop and (n := _length(program, unbounded, a)) is not None}
+    inner = {a: p for a, n in lengths.items() if (p := _between_ghosts(program, unbounded, a, n)) is not None}
+    for periods in filter(None, (lengths, inner)):
         round_rings = list(dependences(program, body, positions, counter, periods))
         for axis, period in periods.items():
-            if ring := slant(stages, round_rings, axis, is_ring=True):
-                leanings[axis] = replace(ring, period=period)
+            ring, best = slant(stages, round_rings, axis, is_ring=True), leanings[axis]
+            if ring and (not best or ring.skew < best.skew):
+                leanings[axis] = replace(ring, period=period, has_ghosts=periods is inner)
     slants = {axis: leaning for axis, leaning in leanings.items() if leaning}
     is_pointwise = all(dependence.is_pointwise for dependence in found if dependence.passes == 0)
     is_pointwise &= all(len(set(leaning.shifts.values())) == 1 for leaning in slants.values())
@@ -174,7 +177,7 @@ def _group(program: Program, body: Sequence[Statement | Rebind], loop: Loop | No
     return Group(body, positions, slants, loop, is_pointwise, is_independent)
 
 
-def _period(program: Program, group: Group, axis: int) -> Expr | None:
+def _length(program: Program, group: Group, axis: int) -> Expr | None:
     """The length of an axis of the largest array that the group writes, if every position lies within it."""
     stage = max(
         group.stages, key=lambda stage: (len(stage.buffer.shape), volume(stage.buffer.shape, program.assumptions))
@@ -188,6 +191,18 @@ def _period(program: Program, group: Group, axis: int) -> Expr | None:
     return next(
         (each for each in lengths if program.assumptions.proves((first >= 0) & (stop <= each) & (each > 0))), None
     )
+
+
+def _between_ghosts(program: Program, group: Group, axis: int, length: Expr) -> Expr | None:
+    """How far ghost cells lie from what they copy. On a ring of that period, the two are at one place."""
+    for stage in group.stages:
+        if stage.value.op == "read" and len(stage.value.args) == len(stage.target.args):
+            for source, index in zip(stage.value.args, stage.target.args, strict=True):
+                for period in (source - index, index - source) if index is group.positions[stage][axis] else ():
+                    ghosts = length - period
+                    if ghosts.op == "const" and ghosts.attr > 1 and program.assumptions.proves(ghosts <= period):
+                        return period
+    return None
 
 
 def groups_of(steps: Sequence[Step]) -> list[Group]:

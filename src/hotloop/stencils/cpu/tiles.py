@@ -236,19 +236,19 @@ class GroupWriter:
 
     def _stage(self, stage: Statement, firsts: Sequence[Expr], stops: Sequence[Expr], age: Expr) -> list[ir.Statement]:
         """Runs the points of a statement that lie inside the tile. On a ring, they may be on both sides of the seam."""
-        windows, turns = {}, []
+        windows, turns = {}, {}
         for axis, first, stop in zip(self.shape.axes, firsts, stops, strict=True):
             slant = self.group.slants[axis]
             lag = (age * slant.skew + slant.shifts[stage]) * slant.lean
             first, stop = first - lag, stop - lag
             if slant.period is not None:
-                turns.append(turn := var(f"turn{axis}"))
+                turns[turn := var(f"turn{axis}")] = const(-slant.has_ghosts)
                 moved = (self.step * slant.skew + slant.shifts[stage]) % slant.period - turn * slant.period
                 first, stop = greatest(first, 0) + moved, least(stop, slant.period) + moved
             windows[axis] = first, stop
         block = self._sweep(stage, windows) if stage in self.sweeps else self._listed(stage, windows)
-        for turn in turns:
-            block = [ir.For(turn, ZERO, const(2), block)]
+        for turn, first in turns.items():
+            block = [ir.For(turn, first, const(2), block)]
         return block
 
     def _listed(self, stage: Statement, windows: dict[int, tuple[Expr, Expr]]) -> list[ir.Statement]:
