@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from itertools import groupby
 
 from hotloop.kernel import ir
-from hotloop.kernel.expr import FALSE, ZERO, Expr, const, equal, least, unequal, var
+from hotloop.kernel.expr import FALSE, TRUE, ZERO, Expr, const, equal, least, unequal, var
 from hotloop.kernel.types import BOOL
 from hotloop.stencils.groups import Group, Repeat, Step, is_idle_copy
 from hotloop.stencils.memory import Memory
@@ -104,6 +104,6 @@ class Driver(ABC):
     def _is_needed(self, group: Group) -> Expr:
         first, *rest = group.stages
         if rest or group.loop is not None or not is_idle_copy(self.program, first):
-            return ~STOPPED
+            return TRUE if first.settles else ~STOPPED
         differs = unequal(self.memory.tag(first.buffer), self.memory.tag(first.value.attr))
         return differs if first.settles else differs & ~STOPPED

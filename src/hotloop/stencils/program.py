@@ -113,7 +113,7 @@ class Statement:
     extents: tuple[Expr, ...]
     place: tuple[str, int] = ("", 0)  # file and line
     locals: tuple[Local, ...] = ()
-    settles: bool = False  # brings an array home from its shadow, so it runs even after an interruption
+    settles: bool = False  # copies between an array and its stand-in, so it runs even after an interruption
     halts: bool = False  # sets the program's fault, and stops it if that is not 0
     may_halt_early: bool = False  # as a check of indices may, before its loop
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from hotloop.stencils.passes.axes import loops_to_axes
 from hotloop.stencils.passes.checks import hoist_checks
-from hotloop.stencils.passes.components import unroll_components
+from hotloop.stencils.passes.components import split_components
 from hotloop.stencils.passes.families import split_families
 from hotloop.stencils.passes.layouts import choose_layouts
 from hotloop.stencils.passes.listing import Listing
@@ -29,6 +29,7 @@ PASSES = (
     inline_single_uses,
     pin_distances,
     resolve_symbols,
+    split_components,
     fuse_temporaries,
     drop_idle_edges,
     drop_overwritten,
@@ -38,7 +39,6 @@ PASSES = (
     drop_overwritten,
     drop_unread,
     share_storage,
-    unroll_components,
     drop_unit_axes,
     spell_out_fixed_edges,
 )

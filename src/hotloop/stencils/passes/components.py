@@ -1,50 +1,159 @@
-"""Writes out a short axis of components, so that statements over one component and over all lie on one grid."""
+"""Turns a short axis of components into one array for each, so that they lie on one grid and are swept in vectors."""
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 
-from hotloop.kernel.expr import ONE
-from hotloop.stencils.boxes import is_scatter, lines_of
+from hotloop.kernel.expr import Expr, const, variables
+from hotloop.stencils.boxes import folded_axes, is_scatter, line_of
+from hotloop.stencils.folds import combined
 from hotloop.stencils.passes.listing import Listing
-from hotloop.stencils.program import MOST_COMPONENTS, Buffer, Statement
+from hotloop.stencils.passes.storage import drop_unread
+from hotloop.stencils.passes.symbols import resolve_symbols
+from hotloop.stencils.passes.temporaries import inline_single_uses, separate_versions, temporary_for
+from hotloop.stencils.program import COUNTERS, MOST_COMPONENTS, Buffer, Kind, Statement
+
+Axes = dict[Buffer, int]  # the axis of components, in each array that has one
 
 
-def unroll_components(listing: Listing) -> None:
-    """It relies on points being free of order, and leaves axes of length 1."""
-    axes = _component_axes(listing)
+def split_components(listing: Listing) -> None:
+    if not (axes := _named_by_number(listing)):
+        return
+    _spread(listing, axes)
     for position, statement in listing.statements():
-        is_plain = not (statement.locals or statement.settles or statement.value.op == "fold" or is_scatter(statement))
-        along = [
-            line.axis
-            for touch in (statement.write, *statement.reads)
-            for place, line in enumerate(lines_of(touch.access))
-            if line.axis is not None and (touch.buffer, place) in axes
-        ]
-        if is_plain and along and listing.loops(position) and listing.assumptions.is_known(statement.extents[along[0]]):
-            listing.entries[position].insert(_parts(statement, along[0], listing))
+        if (axis := _counter_along(listing, statement, axes)) is not None:
+            listing.entries[position].insert(_unrolled(listing, statement, axis, axes))
             listing[position] = None
+    listing.commit()
+    resolve_symbols(listing)
+    for buffer, place in axes.items():
+        _separate(listing, buffer, place)
+        listing.commit()
+    for rewrite in (separate_versions, drop_unread, inline_single_uses):
+        rewrite(listing)
+        listing.commit()
 
 
-def _parts(statement: Statement, axis: int, listing: Listing) -> list[Statement]:
-    counter, extents = statement.counters[axis], (*statement.extents[:axis], ONE, *statement.extents[axis + 1 :])
-    count = listing.assumptions.pin(statement.extents[axis])
-    return [replace(statement.substituted({counter: counter + at}), extents=extents) for at in range(count)]
-
-
-def _component_axes(listing: Listing) -> set[tuple[Buffer, int]]:
-    """Those whose every element a loop writes by its number. The fastest axis is better swept as it lies."""
+def _named_by_number(listing: Listing) -> Axes:
+    """Those whose every element a loop writes by its number."""
     named: defaultdict[tuple[Buffer, int], set[int]] = defaultdict(set)
     for position, statement in listing.statements():
         if listing.loops(position) and statement.extents:
-            for place in statement.buffer.order[:-1]:
-                if (index := statement.target.args[place]).op == "const":
+            for place, index in enumerate(statement.target.args):
+                if index.op == "const":
                     named[statement.buffer, place].add(index.attr)
     return {
-        (member, place)
+        member: place
         for (buffer, place), indices in named.items()
         if 1 < len(indices) == listing.assumptions.sample(buffer.shape[place]) <= MOST_COMPONENTS
-        and listing.assumptions.holds(buffer.shape[place] <= MOST_COMPONENTS)
-        for member in listing.aliases.circle(buffer)
+        and listing.assumptions.pin(buffer.shape[place])
+        for member in sorted(listing.aliases.circle(buffer), key=lambda member: member.serial)
     }
+
+
+def _spread(listing: Listing, axes: Axes) -> None:
+    """Adds the temporaries that are computed from components, or that components are computed from."""
+    count = 0
+    while count < (count := len(axes)):
+        for _, statement in listing.statements():
+            if (axis := _counter_along(listing, statement, axes)) is not None:
+                for touch in (statement.write, *statement.reads):
+                    places = [place for place, index in enumerate(touch.access.args) if line_of(index).axis == axis]
+                    if places and listing.program.is_private(touch.buffer) and _is_short(listing, touch.buffer, places):
+                        axes.setdefault(touch.buffer, places[0])
+
+
+def _is_short(listing: Listing, buffer: Buffer, places: list[int]) -> bool:
+    return 0 < listing.assumptions.sample(buffer.shape[places[0]]) <= MOST_COMPONENTS
+
+
+def _counter_along(listing: Listing, statement: Statement, axes: Axes) -> int | None:
+    """The statement's axis that runs over components, if it can be written out."""
+    along = [
+        axis
+        for touch in (statement.write, *statement.reads)
+        if touch.buffer in axes and (axis := line_of(touch.access.args[axes[touch.buffer]]).axis) is not None
+    ]
+    if not along or is_scatter(statement) or not listing.assumptions.is_known(statement.extents[along[0]]):
+        return None
+    return None if statement.value.op == "fold" and _mixes(listing, statement, along[0]) else along[0]
+
+
+def _mixes(listing: Listing, statement: Statement, axis: int) -> bool:
+    """Whether it may write one component and read another of the same array."""
+    terms = replace(statement, value=statement.value.args[1]) if statement.value.op == "fold" else statement
+    places = [place for place, index in enumerate(statement.target.args) if line_of(index).axis == axis]
+    return any(
+        listing.aliases.may_share(read.buffer, statement.buffer)
+        and not (
+            read.buffer is statement.buffer
+            and any(read.access.args[place] is statement.target.args[place] for place in places)
+        )
+        for read in terms.reads
+    )
+
+
+def _unrolled(listing: Listing, statement: Statement, axis: int, axes: Axes) -> list[Statement]:
+    if _mixes(listing, statement, axis):
+        new = temporary_for(listing.program, statement)
+        axes[new] = axis
+        halves = replace(statement, target=new.whole), replace(statement, value=new.whole)
+        return [part for half in halves for part in _unrolled(listing, half, axis, axes)]
+    if folded_axes(statement) == [axis]:
+        statement = replace(statement, value=combined(statement.value.attr, *statement.value.args))
+    later = {COUNTERS[other]: COUNTERS[other - 1] for other in range(axis + 1, len(statement.extents))}
+    return [
+        replace(statement.substituted({COUNTERS[axis]: const(at), **later}), extents=_without(statement.extents, axis))
+        for at in range(listing.assumptions.pin(statement.extents[axis]))
+    ]
+
+
+def _without(parts: tuple[Expr, ...], place: int) -> tuple[Expr, ...]:
+    return (*parts[:place], *parts[place + 1 :])
+
+
+def _separate(listing: Listing, buffer: Buffer, place: int) -> None:
+    """A private array is replaced. Another is worked on in copies, during each outermost loop that writes it."""
+    program, assumptions = listing.program, listing.assumptions
+    if not listing.aliases.is_alone(buffer) or len(buffer.shape) < 2:
+        return
+    shape, order = _without(buffer.shape, place), [axis - (axis > place) for axis in buffer.order if axis != place]
+    numbers = range(assumptions.pin(buffer.shape[place]))
+    parts = [program.buffer(f"{buffer.name}{at}", Kind.ALLOCATED, buffer.type, shape, order) for at in numbers]
+
+    def redirect(span: range) -> bool:
+        found = [(at, statement) for at, statement in listing.statements() if at in span]
+        touches = [touch for _, s in found for touch in (s.write, *s.reads) if touch.buffer is buffer]
+        indices = {touch.access.args[place] for touch in touches}
+        if not all(assumptions.is_known(i) and assumptions.sizes.issuperset(variables(i)) for i in indices):
+            return False
+        if not all(assumptions.pin(index) in numbers for index in indices):
+            return False
+        for at, statement in found:
+            listing[at] = _moved(
+                statement, buffer, lambda old: parts[assumptions.sample(old.args[place])].at(_without(old.args, place))
+            )
+        return True
+
+    if program.is_private(buffer):
+        redirect(range(len(listing.entries)))
+        return
+    if place != buffer.order[-1]:  # its components are swept in vectors where they lie, which saves the memory
+        return
+    homes = [buffer.at((*COUNTERS[:place], const(at), *COUNTERS[place : len(shape)])) for at in numbers]
+    for loop in dict.fromkeys(loop for at in listing.writers()[buffer] for loop in listing.loops(at)[:1]):
+        span = listing.extent_of(loop)
+        if not any(s.halts for at, s in listing.statements() if at in span) and redirect(span):
+            pairs = list(zip(parts, homes, strict=True))
+            for at, copies in (
+                (span.start, [Statement(part.whole, home, shape, loop.place, settles=True) for part, home in pairs]),
+                (span.stop, [Statement(home, part.whole, shape, loop.place, settles=True) for part, home in pairs]),
+            ):
+                listing.entries[at].insert(copies, ())
+
+
+def _moved(statement: Statement, buffer: Buffer, change: Callable[[Expr], Expr]) -> Statement:
+    statement = statement.rereading(buffer, change)
+    return replace(statement, target=change(statement.target)) if statement.buffer is buffer else statement
