@@ -10,6 +10,7 @@ from hotloop.kernel.expr import ONE, Expr, substitute, var, variables
 from hotloop.kernel.types import INDEX
 
 WORKER = var("worker")  # inside a `Parallel` function, which thread this is, from 0
+HOST = var("host")  # the Python function that `call_host` calls
 STATUS = var("status", INDEX.pointer)  # where a kernel's entry may leave a number for its caller
 
 
@@ -122,6 +123,7 @@ class Intrinsic:
     flush_subnormals() -> index  on this thread, from now on; gives the mode before
     set_float_mode(mode)       goes back to such a mode
     interrupted() -> bool      whether the caller wants the kernel to stop; any worker may ask
+    call_host(HOST, number) -> bool  calls Python, from the caller's thread; gives whether that raised an error
     thread(), block() -> u32   on a device: this thread's number within its block, and the block's
     barrier()                  waits for the block's threads, and shows them what each wrote to shared arrays
     full_barrier()             the same for all memory

@@ -96,7 +96,7 @@ def place(program: Program, statements: Sequence[Statement], changed: set[Buffer
     return positions
 
 
-def _straightened(index: Expr, touch: Touch, period: Expr | None) -> tuple[Expr, int, int]:
+def straightened(index: Expr, touch: Touch, period: Expr | None) -> tuple[Expr, int, int]:
     """An index as if it did not turn at the ends of its axis, and how far below and above that it may be."""
     edges = [atom for atom in terms(index)[0] if atom.op == "edge"]
     if len(edges) != 1 or factor_of(index, edges[0]) != 1:
@@ -104,7 +104,7 @@ def _straightened(index: Expr, touch: Touch, period: Expr | None) -> tuple[Expr,
     (inner, length), plain = edges[0].args, index - edges[0] + edges[0].args[0]
     start, step, axis = line_of(inner)
     if edges[0].attr == "wrap":
-        return _straightened(plain, touch, period) if length is period else (index, 0, 0)
+        return straightened(plain, touch, period) if length is period else (index, 0, 0)
     if axis is None or step != 1:
         return index, 0, 0
     hangs = [start + touch.extents[axis] + touch.high[axis] - length, -start - touch.low[axis]]
@@ -149,7 +149,7 @@ def dependences(
         """By axis of the buffer: the index less the position, if that is the same at every point, and how it strays."""
         row: list[tuple[Expr, int, int] | None] = []
         for index in visit.touch.access.args:
-            plain, below, above = _straightened(index, visit.touch, period)
+            plain, below, above = straightened(index, visit.touch, period)
             gap, (_, step, along) = plain - visit.position[axis], line_of(plain)
             ends = (0, 0) if along is None else (step * visit.touch.low[along], step * visit.touch.high[along])
             row.append(None if is_moving(gap) or accesses(gap) else (gap, min(ends) - below, max(ends) + above))

@@ -12,7 +12,7 @@ from hotloop.kernel.types import BOOL
 from hotloop.stencils.groups import Group, Repeat, Step, is_idle_copy
 from hotloop.stencils.memory import Memory
 from hotloop.stencils.plans import Plan
-from hotloop.stencils.program import Buffer, Kind, Rebind, Statement
+from hotloop.stencils.program import Buffer, Handover, Kind, Rebind, Statement, nodes
 
 STOPPED = var("stopped", BOOL)
 _SKIPPED = var("skipped", BOOL)  # whether the last step was left out, so that no swap may follow it
@@ -27,6 +27,7 @@ def check_for_interrupt() -> list[ir.Statement]:
 class Driver(ABC):
     def __init__(self, plan: Plan, memory: Memory) -> None:
         self.plan, self.memory, self.program = plan, memory, memory.program
+        self.handovers = [node for node in nodes(self.program.body) if isinstance(node, Handover)]
         results, circle = self.program.results, self.program.aliases.circle
         returned = {*results, *(member for buffer in results if buffer in memory.rebound for member in circle(buffer))}
         self.hidden = [array for array in memory.arrays if array.kind is Kind.ALLOCATED and array not in returned]
@@ -62,6 +63,8 @@ class Driver(ABC):
                     block.append(ir.If(self._is_needed(step), self.group(step)))
                 elif isinstance(step, Repeat):
                     block += self.repeat(step)
+                elif isinstance(step, Handover):
+                    block += self.handover(step)
                 elif isinstance(step, Rebind):
                     rebind, is_swap = self.memory.rebind(step), set(step.targets) == set(step.sources)
                     block.append(ir.If(~_SKIPPED, [rebind]) if is_swap else rebind)
@@ -74,6 +77,14 @@ class Driver(ABC):
             if points:
                 block.append(ir.If(~STOPPED, self.points(points)))
         return block
+
+    def handover(self, handover: Handover) -> list[ir.Statement]:
+        failed = var("failed", BOOL)
+        call = ir.Intrinsic("call_host", (ir.HOST, const(self.handovers.index(handover))), failed)
+        return [
+            ir.If(~STOPPED, [*self.points(handover.before), call, ir.assign(STOPPED, failed)]),
+            ir.If(~STOPPED, self.points(handover.after)),
+        ]
 
     def repeat(self, repeat: Repeat, count: Expr | None = None) -> list[ir.Statement]:
         counter, count = repeat.loop.counter, repeat.loop.count if count is None else count
@@ -103,7 +114,7 @@ class Driver(ABC):
 
     def _is_needed(self, group: Group) -> Expr:
         first, *rest = group.stages
-        if rest or group.loop is not None or not is_idle_copy(self.program, first):
+        if rest or group.head_start or group.loop is not None or not is_idle_copy(self.program, first):
             return TRUE if first.settles else ~STOPPED
         differs = unequal(self.memory.tag(first.buffer), self.memory.tag(first.value.attr))
         return differs if first.settles else differs & ~STOPPED

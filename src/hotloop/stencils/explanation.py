@@ -12,7 +12,7 @@ from hotloop.stencils.costs import operations
 from hotloop.stencils.drawing import Picture, draw
 from hotloop.stencils.groups import Group, Repeat, Step
 from hotloop.stencils.plans import Call, Plan
-from hotloop.stencils.program import Kind, Loop, Program, Rebind, Statement, statements
+from hotloop.stencils.program import Handover, Kind, Loop, Program, Rebind, Statement, statements
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,10 @@ class Explainer(ABC):
             elif isinstance(step, Repeat):
                 yield f"{self._loop(step.loop)}, not blocked in time, because {step.reason}:"
                 yield from ("  " + line for line in self.steps(step.body))
+            elif isinstance(step, Handover):
+                yield step.name
+            elif isinstance(step, Group) and step.stages[0].settles and step.stages[1:]:
+                yield "copy components between their array and one array for each"
             elif isinstance(step, Group) and step.stages[0].settles:
                 yield f"copy {step.stages[0].buffer.name} home, if the last step ends in its shadow"
             elif isinstance(step, Group) and step.loop is None and all(map(_is_margin, step.stages)):
@@ -94,6 +98,8 @@ class Explainer(ABC):
         extents = [
             max(1, self.assumptions.estimate(stop - first)) for first, stop in map(group.bounds, range(group.rank))
         ]
+        if group.head_start:
+            yield f"{group.head_start.handover.name}, after starting on the inside of:"
         yield f"{title}, over {box(extents)}:"
         for node in group.body:
             lines = self._stage(group, node) if isinstance(node, Statement) and node in group.positions else None

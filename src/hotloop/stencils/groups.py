@@ -12,7 +12,8 @@ from typing import TypeAlias
 from hotloop.kernel.expr import ZERO, Expr, greatest, least, variables
 from hotloop.stencils.boxes import folded_axes, is_scatter, line_of, lines_of, volume
 from hotloop.stencils.dependences import Position, Slant, dependences, is_sparse, place, slant
-from hotloop.stencils.program import Block, Kind, Loop, Program, Rebind, Statement, written
+from hotloop.stencils.head_starts import HeadStart, head_start
+from hotloop.stencils.program import Block, Handover, Kind, Loop, Program, Rebind, Statement, written
 
 _LONGEST_RUN = 32  # statements outside a loop that are tried as one group
 _FIRST_TRY = 8  # a few edge statements may not lie on one grid until a larger one joins them
@@ -31,6 +32,7 @@ class Group:
     loop: Loop | None
     is_pointwise: bool  # whether, within one pass, tiles need no order at all
     is_independent: bool = False  # whether that holds through all passes, as for recurrences side by side
+    head_start: HeadStart | None = None
 
     @property
     def rank(self) -> int:
@@ -70,7 +72,7 @@ class Repeat:
     reason: str
 
 
-Step: TypeAlias = Group | Repeat | Rebind | Statement  # a bare statement runs on one thread
+Step: TypeAlias = Group | Repeat | Rebind | Handover | Statement  # a bare statement runs on one thread
 
 
 def plan(program: Program, block: Block) -> list[Step]:
@@ -87,7 +89,20 @@ def plan(program: Program, block: Block) -> list[Step]:
                 steps.append(found if isinstance(found, Group) else Repeat(node, plan(program, node.body), found))
             else:
                 steps += _split(program, [node]) if isinstance(node, Statement) else [node]
-    return steps
+    return _with_head_starts(program, steps)
+
+
+def _with_head_starts(program: Program, steps: list[Step]) -> list[Step]:
+    """A group takes in the handover before it, if part of it can run first."""
+    done: list[Step] = []
+    for step in steps:
+        if isinstance(step, Group) and done and isinstance(last := done[-1], Handover) and not step.stages[0].settles:
+            counter = None if step.loop is None else step.loop.counter
+            if found := head_start(program, last, step.body, step.positions, counter, step.slants):
+                step = replace(step, head_start=found)
+                done.pop()
+        done.append(step)
+    return done
 
 
 def is_idle_copy(program: Program, statement: Statement) -> bool:
@@ -128,7 +143,9 @@ def _split(program: Program, run: list[Statement]) -> list[Step]:
 
 def _time_tiles(program: Program, loop: Loop) -> Group | str:
     """The loop as one group, or why it cannot be."""
-    body = [node for node in loop.body if not isinstance(node, Loop)]
+    if any(isinstance(node, Handover) for node in loop.body):
+        return "ranks talk in each pass"
+    body = [node for node in loop.body if isinstance(node, Statement | Rebind)]
     if len(body) < len(loop.body):
         return "it holds another loop or a branch"
     if loop.exit or any(isinstance(node, Statement) and node.halts for node in body):

@@ -19,7 +19,7 @@ from hotloop.stencils.memory import Memory
 from hotloop.stencils.passes import optimize
 from hotloop.stencils.program import ENDLESS, Buffer, Loop, statements, used
 from hotloop.stencils.reader.given import layout_of
-from hotloop.stencils.reader.reading import read
+from hotloop.stencils.reader.reading import Reading, read
 from hotloop.stencils.reader.results import sources_of
 from hotloop.targets.arrays import geometry, may_overlap, target_of
 
@@ -54,9 +54,19 @@ class Call:
 class Plan:
     def __init__(self, function: FunctionType, arguments: Sequence[Any], keywords: Sequence[str]) -> None:
         reading = read(function, arguments, keywords)
-        self.name, self.recorder, self.result = function.__name__, reading.recorder, reading.result
+        optimize(reading.recorder.program)
+        self._prepare(function.__name__, reading)
+
+    @classmethod
+    def of(cls, name: str, reading: Reading) -> Plan:
+        """For a program that has been through the passes."""
+        made = cls.__new__(cls)
+        made._prepare(name, reading)
+        return made
+
+    def _prepare(self, name: str, reading: Reading) -> None:
+        self.name, self.recorder, self.result = name, reading.recorder, reading.result
         self.program, self.host = self.recorder.program, self.recorder.host
-        optimize(self.program)
         self.steps = plan(self.program, self.program.body)
         self.groups = groups_of(self.steps)
 

@@ -203,7 +203,24 @@ class Loop:
     exit: Buffer | None = None  # a scalar that ends the loop if it is set at the end of a pass
 
 
-Node: TypeAlias = Statement | Rebind | Loop
+Limits: TypeAlias = tuple[int | None, int | None]  # the first index and one past the last; None for no limit
+
+
+@dataclass(frozen=True, eq=False)
+class Handover:
+    """Lets the host act on packed arrays that it gave, between statements that one thread runs in turn."""
+
+    name: str
+    action: Callable[[], None]
+    before: Sequence[Statement] = ()
+    shown: Mapping[Buffer, int] = field(default_factory=dict)  # how many first elements the action reads
+    changed: Mapping[Buffer, int] = field(default_factory=dict)  # and writes
+    after: Sequence[Statement] = ()
+    # Along some axes, the part of each array that `after` leaves alone. Work that stays within it need not wait.
+    intact: Mapping[Buffer, Mapping[int, Limits]] = field(default_factory=dict)
+
+
+Node: TypeAlias = Statement | Rebind | Loop | Handover
 Block: TypeAlias = Sequence[Node]
 
 
@@ -213,6 +230,8 @@ def nodes(block: Block) -> Iterator[Node]:
         yield node
         if isinstance(node, Loop):
             yield from nodes(node.body)
+        elif isinstance(node, Handover):
+            yield from (*node.before, *node.after)
 
 
 def statements(block: Block) -> list[Statement]:

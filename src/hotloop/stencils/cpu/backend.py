@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hotloop.kernel import ir
 from hotloop.kernel.expr import Expr
 from hotloop.kernel.python.host import Replay, Source
 from hotloop.stencils.backend import Backend
@@ -79,6 +80,8 @@ class CpuBackend(Backend[Schedule]):
         }
         if WORKSPACE in function.parameters:
             makers[WORKSPACE] = allocator(workspace)
+        if ir.HOST in function.parameters:
+            makers[ir.HOST] = lambda: lambda number: driver.handovers[number].action()
         if TAGS in function.parameters:
             makers[TAGS] = partial(np.empty, len(plan.program.results), np.int64)
         arguments: list[Expr | None] = [*map(passed.get, replay.sources), *settings, *makers]

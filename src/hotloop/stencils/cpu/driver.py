@@ -111,7 +111,8 @@ class CpuDriver(Driver):
         return block
 
     def group(self, group: Group) -> list[ir.Statement]:
-        return self.writers[group].write()
+        writer = self.writers[group]
+        return writer.in_zones(self.handover(group.head_start.handover)) if group.head_start else writer.write()
 
     def points(self, statements: Sequence[Statement]) -> list[ir.Statement]:
         return [line for statement in statements for line in on_one_thread(statement, self.memory, self.arithmetic)]

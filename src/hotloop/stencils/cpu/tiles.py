@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hotloop.kernel import ir
 from hotloop.kernel.expr import (
@@ -27,6 +27,7 @@ from hotloop.stencils.assumptions import Assumptions
 from hotloop.stencils.boxes import line_of
 from hotloop.stencils.cpu.schedule import MOST_COLUMNS, MOST_THREADS, Schedule, Shape, Tiling
 from hotloop.stencils.cpu.sweeps import FIRSTS, SCRATCH, STOPS, Sweep, SweepLibrary
+from hotloop.stencils.cpu.zones import Zones
 from hotloop.stencils.dependences import is_sparse
 from hotloop.stencils.driver import STOPPED, check_for_interrupt
 from hotloop.stencils.groups import Group
@@ -60,8 +61,10 @@ class GroupWriter:
     def __init__(self, group: Group, number: int, shape: Shape, library: SweepLibrary) -> None:
         self.group, self.name, self.shape = group, f"group{number}", shape
         self.library, self.memory, self.arithmetic = library, library.memory, library.arithmetic
+        self.zones = Zones(group, self.name)
+        sweep_shape = replace(shape, joins_rows=False) if group.rank - 1 in self.zones.axes else shape
         self.sweeps = {
-            stage: Sweep.of(stage, group.positions[stage], shape, self.memory, self.arithmetic)
+            stage: Sweep.of(stage, group.positions[stage], sweep_shape, self.memory, self.arithmetic)
             for stage in group.stages
             if not is_sparse(group.positions[stage])
         }
@@ -97,6 +100,12 @@ class GroupWriter:
             sizes.append(assumptions.sample(sweep.scratch_size(lengths)))
         return max(sizes)
 
+    def in_zones(self, handover: ir.Block) -> list[ir.Statement]:
+        """For a group with a head start. Each zone begins from the same scalars and pointers."""
+        saved = tuple(var(f"{variable}_before", variable.type) for variable in self.state)
+        restore = [ir.Assign(tuple(self.state), saved)] if saved else []
+        return [*map(ir.Declare, saved, self.state), *self.zones.each(restore, handover, self.write())]
+
     def write(self) -> list[ir.Statement]:
         group, axes = self.group, self.shape.axes
         body: list[ir.Statement] = []
@@ -125,7 +134,7 @@ class GroupWriter:
         depth = passes if group.loop is None or group.is_independent else let("depth", ceil_div(passes, wanted))
         firsts, spans = [], []
         for place, axis in enumerate(axes):
-            first, stop = group.bounds(axis)
+            first, stop = self.zones.hull(axis, *group.bounds(axis))
             slant = group.slants[axis]
             first, stop = (first, stop) if slant.period is None else (ZERO, slant.period)
             firsts.append(let(f"first{place}", first))
@@ -246,6 +255,8 @@ class GroupWriter:
                 moved = (self.step * slant.skew + slant.shifts[stage]) % slant.period - turn * slant.period
                 first, stop = greatest(first, 0) + moved, least(stop, slant.period) + moved
             windows[axis] = first, stop
+        for axis in self.zones.axes:
+            windows[axis] = self.zones.window(axis, stage, self.step, *windows.get(axis, self.group.bounds(axis)))
         block = self._sweep(stage, windows) if stage in self.sweeps else self._listed(stage, windows)
         for turn, first in turns.items():
             block = [ir.For(turn, first, const(2), block)]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from hotloop.stencils.boxes import are_disjoint
-from hotloop.stencils.program import Block, Buffer, Loop, Node, Program, Rebind, Statement, Touch
+from hotloop.stencils.program import Block, Buffer, Handover, Loop, Node, Program, Rebind, Statement, Touch
 
 
 @dataclass(eq=False)
@@ -115,6 +115,7 @@ def _flatten(block: Block, loops: tuple[Loop, ...]) -> Iterator[Entry]:
         if isinstance(node, Loop):
             yield from _flatten(node.body, (*loops, node))
         else:
+            assert not isinstance(node, Handover), "those are added after the passes"
             yield Entry(node, loops)
 
 

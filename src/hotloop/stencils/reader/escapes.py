@@ -28,7 +28,7 @@ def _follow(recorder: Recorder, block: Block, held: Held) -> Held:
         elif isinstance(node, Rebind):
             moved = {new: held[old] for new, old in zip(node.targets, node.sources, strict=True) if old in held}
             held = {buffer: append for buffer, append in held.items() if buffer not in node.targets} | moved
-        elif node is not None:
+        elif isinstance(node, Statement):
             for buffer, append in held.items():
                 if buffer is node.buffer or aliases.may_overlap(buffer, node.buffer):
                     error = UnsupportedError(

@@ -14,7 +14,7 @@ from hotloop.targets.printer import Printer
 _PRELUDE = """\
 typedef union { void *pointer; double real; idx integer; } word;
 void hotloop_parallel(void (*)(void *, idx), void *, idx), hotloop_wait(idx *, idx);
-_Bool hotloop_interrupted(void);
+_Bool hotloop_interrupted(void), hotloop_call_host(idx, idx);
 idx hotloop_flush_subnormals(void);
 void hotloop_set_float_mode(idx);
 static inline idx hotloop_claim(idx *counter) { return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED); }
@@ -43,11 +43,13 @@ static inline void hotloop_await(idx *counter, idx value) {
 #define WIDEN(instruction, wide, narrow, portably) wide = portably
 #endif"""
 _WIDTHS = {8: "b", 16: "w", 32: "d", 64: "q"}
-_FIELDS = {"p": "pointer", "f": "real", "i": "integer", "u": "integer"}
+_FIELDS = {"p": "pointer", "f": "real", "i": "integer", "u": "integer", "o": "integer"}
 
 
 def kind_of(parameter: Expr) -> str:
     """The letter by which the runtime knows how to unpack an argument."""
+    if parameter is ir.HOST:
+        return "o"
     return "p" if parameter.type.is_pointer else parameter.type.kind if parameter.type.kind in "fu" else "i"
 
 

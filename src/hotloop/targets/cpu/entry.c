@@ -6,6 +6,7 @@ void *PyList_GetItem(void *, long), *PyEval_SaveThread(void), *PyErr_Occurred(vo
 double PyFloat_AsDouble(void *);
 unsigned long long PyLong_AsUnsignedLongLongMask(void *);
 long long PyLong_AsLongLongAndOverflow(void *, int *);
+void *PyObject_CallFunction(void *, const char *, ...), Py_DecRef(void *);
 int PyErr_CheckSignals(void);
 
 struct caller { void *python; double next_check; _Bool stopped; };
@@ -25,14 +26,26 @@ _Bool hotloop_interrupted(void) {
   return self->stopped;
 }
 
-/* Unpacks a list of arrays ('p'), floats ('f') and integers ('i', 'u'), and runs a kernel on them without the GIL.
-   Gives the kernel's status, or -1 if an integer does not fit. */
+/* `function` is the address of a Python object. An error that it raises stops the kernel. */
+_Bool hotloop_call_host(idx function, idx number) {
+  struct caller *self = caller;
+  if (self->stopped) return 1;
+  PyEval_RestoreThread(self->python);
+  void *result = PyObject_CallFunction((void *)function, "L", number);
+  Py_DecRef(result);
+  self->python = PyEval_SaveThread();
+  return self->stopped = !result;
+}
+
+/* Unpacks a list of arrays ('p'), floats ('f'), integers ('i', 'u') and other objects ('o'), and runs a kernel on them
+   without the GIL. Gives the kernel's status, or -1 if an integer does not fit. */
 idx hotloop_call(idx (*kernel)(word *), const char *kinds, void *values) {
   word words[__builtin_strlen(kinds) + 1];
   int overflow = 0;
   for (long i = 0; kinds[i]; i++) {
     void *value = PyList_GetItem(values, i);
     if (kinds[i] == 'p') words[i].pointer = *(void **)((char *)value + OBJECT_HEADER);
+    if (kinds[i] == 'o') words[i].integer = (idx)value;
     if (kinds[i] == 'f') words[i].real = PyFloat_AsDouble(value);
     if (kinds[i] == 'u') words[i].integer = PyLong_AsUnsignedLongLongMask(value);
     if (kinds[i] == 'i') words[i].integer = PyLong_AsLongLongAndOverflow(value, &overflow);
