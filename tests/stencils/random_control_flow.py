@@ -198,11 +198,16 @@ class NestWriter(Writer):
         return "\n".join(self.lines) + "\n"
 
 
-def compare(seed, stencil=hotloop.stencil):
-    source, name, scope = (NestWriter if seed % 2 else Writer)(seed).source(), f"<control flow {seed}>", {}
+def function_of(source, name):
+    scope = {"np": np}
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
     exec(compile(source, name, "exec"), scope)
-    compiled, dtype = stencil(scope["function"]), np.float32 if seed % 3 == 0 else np.float64
+    return scope["function"]
+
+
+def compare(seed, stencil=hotloop.stencil):
+    source = (NestWriter if seed % 2 else Writer)(seed).source()
+    compiled, dtype = stencil(function_of(source, f"<control flow {seed}>")), np.float64 if seed % 3 else np.float32
     for trial, (n, x) in enumerate([(11, 0.6), (10, 0.3), (0, 0.0)]):
         u, v = (field(LENGTH, dtype=dtype, seed=seed + trial + each) for each in (0, 9))
         try:
@@ -212,7 +217,7 @@ def compare(seed, stencil=hotloop.stencil):
             raise
 
 
-if __name__ == "__main__":
+def main(compare):
     for seed in range(int(sys.argv[1]), int(sys.argv[2])):
         try:
             compare(seed, lambda function: hotloop.stencil(function, target=(*sys.argv[3:], "cpu")[0]))
@@ -220,3 +225,7 @@ if __name__ == "__main__":
             print(seed, "refused:", refusal, flush=True)
         except Exception:
             print(seed, "failed:", traceback.format_exc(limit=-3), flush=True)
+
+
+if __name__ == "__main__":
+    main(compare)

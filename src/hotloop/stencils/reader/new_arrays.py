@@ -149,6 +149,7 @@ CONSTRUCTORS: dict[Any, Callable[..., Any]] = {
     np.copy: lambda operations, a, order="K": _array(operations, a, order=order),
     np.arange: partial(_made_on_host, np.arange),
     np.linspace: partial(_made_on_host, np.linspace),
+    np.indices: lambda operations, dimensions, dtype=int: _made_on_host(np.indices, operations, dimensions, dtype),
     np.eye: partial(_made_on_host, np.eye),
     np.identity: partial(_made_on_host, np.identity),
 }

@@ -33,8 +33,7 @@ def _contract(operations: Operations, arrays: Sequence[View], inputs: Sequence[L
             f"A product of matrices can be compiled only over an axis of up to {MOST_COMPONENTS}. "
             "Do it outside the compiled function."
         )
-    total = reduced(np.add, operations, terms, tuple(range(len(summed))), dtype)
-    return total + 0.0 if summed and dtype.kind == "f" else total  # NumPy starts from 0, so it never gives -0
+    return reduced(np.add, operations, terms, tuple(range(len(summed))), dtype)
 
 
 def _check_lengths(first: Any, second: Any) -> None:

@@ -37,6 +37,8 @@ def _along(view: View, operation: str, axis: int, dtype: Any) -> View:
             substitute(term, closed | {COUNTERS[axis]: ZERO + at})
             for at in range(recorder.assumptions.pin(view.extents[axis]))
         ]
+        if operation == "add" and type.kind == "f":  # NumPy starts from 0, so it never gives -0
+            terms.insert(0, identity(operation, type))
         return new_array(operations, reduce(partial(combined, operation), terms), extents, order)
     total = new_array(operations, identity(operation, type), extents, order)
     target = total.buffer.at(_without(view.counters, axis))
