@@ -5,6 +5,7 @@ import runpy
 import numpy as np
 import pytest
 import random_control_flow
+import random_simulations
 from devices import on
 from numpy_oracle import check, field
 
@@ -242,6 +243,11 @@ def test_errors_come_where_they_would(function, arguments, error):
 @pytest.mark.parametrize("seed", range(6))
 def test_random_control_flow(seed):
     random_control_flow.compare(seed)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_simulations(seed):
+    random_simulations.compare(seed)
 
 
 def test_a_long_chain_of_branches(tmp_path):

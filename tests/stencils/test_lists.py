@@ -73,7 +73,18 @@ def converging(u, steps, every):
     return log
 
 
-@pytest.mark.parametrize("function", [snapshots, until, probe, renewed, converging])
+def chosen(u, steps, every):
+    frames, late = [], np.array([250, 4])
+    for t in range(steps):
+        smooth(u)
+        if t in (0, every, 100) or (t not in {4, 5} and t in late):
+            frames.append(u.copy())
+        if t == 280:
+            return np.array(frames)
+    return np.array(frames)
+
+
+@pytest.mark.parametrize("function", [snapshots, until, probe, renewed, converging, chosen])
 def test_lists_are_pythons(function):
     compiled = hotloop.stencil(function)
     for steps, every in [(300, 7), (9, 20), (0, 4)]:
@@ -90,6 +101,29 @@ def test_the_steps_between_are_blocked_in_time(function):
 @pytest.mark.parametrize("function", [snapshots, converging])
 def test_on_a_gpu(gpu, function):
     check(gpu.stencil(function), U, 30, 7)
+
+
+class Model:
+    def __init__(self):
+        self.u, self.time, self.frames = U.copy(), 0.0, [U]
+
+    def run(self, steps, totals):
+        for t in range(steps):
+            smooth(self.u)
+            self.time += 0.5
+            totals.append(self.u.max() + len(self.frames))
+            if not t % 50:
+                self.frames.append((self.time, self.u.copy()))
+        return totals
+
+
+def test_the_callers_lists_are_extended():
+    compiled, model, totals = hotloop.stencil(Model.run), Model(), [0] * 5000
+    for _ in range(2):
+        check(compiled, model, 200, totals)
+        assert compiled(model, 200, totals) is totals
+    assert sum(map(len, compiled._plans.values())) == 1
+    check(compiled, model, 200, model.frames)
 
 
 def test_memory_is_taken_only_for_the_snapshots():

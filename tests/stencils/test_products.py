@@ -14,7 +14,14 @@ def test_products():
         u = np.dot(c.T, f.transpose(1, 0, 2))
         return (
             (u, c.dot(u.transpose(1, 0, 2)), np.dot(2, f[0]), np.dot(f[0], f[1, 0]), np.dot(c[0], c[1])),
-            (np.sum(f * -0.0, axis=0), np.indices(c.shape), f.T @ c, c.T @ f[:, 0], c[:, 0] @ f[:, 0], (c > 0).T @ (c < 0)),
+            (
+                np.sum(f * -0.0, axis=0),
+                np.indices(c.shape),
+                f.T @ c,
+                c.T @ f[:, 0],
+                c[:, 0] @ f[:, 0],
+                (c > 0).T @ (c < 0),
+            ),
             (np.tensordot(c, f, (0, 0)), np.tensordot(c, u, 1), np.tensordot(c, c)),
             (np.einsum("qd,qxy->dxy", c, f), np.einsum("q...,qd", f, c), np.einsum("dxy,dxy->xy", u, u)),
         )

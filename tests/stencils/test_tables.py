@@ -67,6 +67,19 @@ def test_tables_that_change_during_a_call():
         check(walk, field(12), np.array([start]), 5)
 
 
+def test_a_closures_table_and_list_that_change():
+    calls, seen = np.array([1]), []
+
+    def count(u):
+        u[calls[0]] = 1
+        calls[0] += 1
+        seen.append(calls[0])
+
+    compiled, u = hotloop.stencil(count), np.zeros(4)
+    compiled(u), compiled(u)
+    assert (u.tolist(), seen) == ([0, 1, 1, 0], [2, 3])
+
+
 def test_a_source_moves_without_a_new_plan():
     def inject(u, place):
         u[place[0], place[1]] += 1

@@ -290,7 +290,7 @@ class Evaluator(ABC):
                     result = binary_operator(link.op)(result, self.evaluate(link.right, frame))
                 return self.made(result) if isinstance(result, list) else result
             case ast.UnaryOp(op=ast.Not()):
-                return self.choose(self.evaluate(node.operand, frame), lambda: False, lambda: True)
+                return self.negated(self.evaluate(node.operand, frame))
             case ast.UnaryOp():
                 return UNARY[type(node.op)](self.evaluate(node.operand, frame))
             case ast.BoolOp(op=op, values=[first, *rest]):
@@ -352,11 +352,21 @@ class Evaluator(ABC):
         right = self.evaluate(others[0], frame)
         if isinstance(ops[0], ast.Is | ast.IsNot):
             result = self._is_same(left, right) == isinstance(ops[0], ast.Is)
+        elif isinstance(ops[0], ast.In):
+            result = self.contains(right, left)
+        elif isinstance(ops[0], ast.NotIn):
+            result = self.negated(self.contains(right, left))
         else:
             result = COMPARE[type(ops[0])](left, right)
         if len(ops) == 1:
             return result
         return self.choose(result, lambda: self.compare(right, ops[1:], others[1:], frame), lambda: result)
+
+    def negated(self, condition: Any) -> Any:
+        return self.choose(condition, lambda: False, lambda: True)
+
+    def contains(self, container: Any, item: Any) -> Any:
+        return item in container
 
     def _is_same(self, left: Any, right: Any) -> bool:
         for one, other in ((left, right), (right, left)):

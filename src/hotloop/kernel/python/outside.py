@@ -117,6 +117,7 @@ class Outside:
         """`adopt_data` gives the domain's value for a number or an array, of any library."""
         self.host = host
         self._adopt_data = adopt_data
+        self.own_list: Callable[[Source], Any] = lambda source: None  # a domain's value in place of a plain list
         self._adopted: dict[Source, Any] = {}
         self._labelled: list[tuple[Any, Source, str]] = []  # each DataArray's stand-in, source and name
 
@@ -226,6 +227,8 @@ class Outside:
             return Partial(self._part(source, "__func__"), (self._part(source, "__self__"),))
         if is_partial:
             return Partial(*(self._part(source, part) for part in ("func", "args", "keywords")))
+        if type(value) is list and (own := self.own_list(source)) is not None:
+            return own
         if isinstance(value, tuple | list | dict) and not hasattr(value, "__missing__"):
             if len(value) > _LONGEST_SEQUENCE:
                 raise UnsupportedError(f"{name} has more than {_LONGEST_SEQUENCE} items. Make it a NumPy array.")

@@ -19,6 +19,7 @@ from hotloop.kernel.python.frames import Frame
 from hotloop.kernel.python.host import Source
 from hotloop.kernel.python.outside import Compiled, Namespace
 from hotloop.stencils.program import Buffer
+from hotloop.stencils.reader.logs import Joined
 from hotloop.stencils.reader.results import Result, result_of
 from hotloop.stencils.reader.values import View, is_number
 
@@ -121,17 +122,23 @@ class Attributes:
     def result(self, value: Any) -> Buffer | Source | Result:
         reader = self.reader
         changed = {a: self.last[name] for a, name in self.names.items() if self.last[name] is not self.first[name]}
-        if not changed:
+        logs = reader.lists.callers
+        if not changed and not logs:
             return result_of(reader.recorder, reader.outside, value)
-        values = result_of(reader.recorder, reader.outside, (value, *changed.values()))
+        added = [Joined(reader, log, list) for log in logs.values()]
+        values = result_of(reader.recorder, reader.outside, (value, [*changed.values()], added))
         names, owners = [attribute.name for attribute in changed], [attribute.owner for attribute in changed]
-        return Result(lambda *parts: partial(_finish, names, *parts), [values, *owners], is_deferred=True)
+        return Result(lambda *parts: partial(_finish, names, *parts), [values, *owners, *logs], is_deferred=True)
 
 
 def _finish(names: Sequence[str], values: Sequence[Any], *owners: Any) -> Any:
-    for owner, name, value in zip(owners, names, values[1:], strict=True):
+    """`owners` are the objects, and then the caller's lists."""
+    returned, assigned, added = values
+    for owner, name, value in zip(owners[: len(names)], names, assigned, strict=True):
         setattr(owner, name, value)
-    return values[0]
+    for owner, items in zip(owners[len(names) :], added, strict=True):
+        owner.extend(items)
+    return returned
 
 
 def _checked(value: Any, name: str) -> Any:

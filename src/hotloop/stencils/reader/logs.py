@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from hotloop.errors import UnsupportedError
 from hotloop.kernel.expr import TRUE, ZERO, Expr, cast, least
+from hotloop.kernel.python.host import Source
 from hotloop.kernel.types import I64, INDEX
 from hotloop.stencils.program import MOST_AXES, Buffer, Kind, Statement, statements
 from hotloop.stencils.reader.arithmetic import value_of
@@ -18,8 +20,10 @@ from hotloop.stencils.reader.forms import Path, leaves
 from hotloop.stencils.reader.values import Operations, Scalar, Unreadable, View, is_number, kind_of, type_of
 
 JOINING = (np.array, np.asarray, np.stack, np.vstack, np.hstack, np.dstack, np.column_stack, np.concatenate, tuple)
+_MOST_LOGS = 64  # each costs a reading
+_LONG = 128  # a caller's list with more items is likely an earlier call's log, and slow to take in
 
-Site = tuple[str, int, int]  # the file, line and column that make a list
+Site = tuple[str, int, int] | Source  # the file, line and column that make a list, or else the caller's list
 
 
 class ListGrows(Exception):
@@ -29,7 +33,7 @@ class ListGrows(Exception):
         self.site = site
 
 
-class Misuse(UnsupportedError):
+class ListUseError(UnsupportedError):
     """A log is used in a way that only a plain list can be."""
 
     site: Site
@@ -66,11 +70,13 @@ class Log(Unreadable):
     total: Buffer
     appends: list[Append] = field(default_factory=list)
     is_closed: bool = False
+    is_joined_early: bool = False
+    _joins: dict[Hashable, Joined] = field(default_factory=dict)  # so that two branches can give the same
 
     ATTRIBUTES = ("append", "extend")
 
     def refuse(self) -> NoReturn:
-        error = Misuse(
+        error = ListUseError(
             "A list that grows from step to step can only be appended to, counted, and returned, as it is or through "
             "np.array or np.stack. Compute with it after the call, or fill an array instead."
         )
@@ -78,8 +84,12 @@ class Log(Unreadable):
         raise error
 
     @property
-    def length(self) -> Scalar:
-        return Scalar(self.operations, self.operations.recorder.hold(self.total.whole), int)
+    def length(self) -> Any:
+        operations, recorder = self.operations, self.operations.recorder
+        added = Scalar(operations, recorder.hold(self.total.whole), int)
+        if isinstance(self.site, Source):
+            return added + operations.adopt(recorder.host.apply(len, self.site), "length")
+        return added
 
     def __getitem__(self, key: Any) -> Any:
         """Only the number that has just been appended."""
@@ -132,12 +142,12 @@ class Log(Unreadable):
 
     def joined(self, function: Callable[..., Any], arguments: list[Any], keywords: dict[str, Any]) -> Joined:
         is_plain = all(isinstance(x, int | str | type | np.dtype | None) for x in (*arguments, *keywords.values()))
-        if function not in JOINING or not is_plain:
+        if function not in JOINING or not is_plain or isinstance(self.site, Source):
             self.refuse()
         self.is_closed = True
-        if self.operations.recorder.is_repeating:
-            self.refuse()
-        return Joined(self.operations, self, lambda items: function(items, *arguments, **keywords))
+        self.is_joined_early |= self.operations.recorder.is_repeating  # unless a `return` moves it to the end
+        joined = Joined(self.operations, self, lambda items: function(items, *arguments, **keywords))
+        return self._joins.setdefault((function, repr(arguments), repr(keywords)), joined)
 
 
 def _counter(operations: Operations, name: str) -> Buffer:
@@ -147,7 +157,43 @@ def _counter(operations: Operations, name: str) -> Buffer:
     return counter
 
 
-def new_log(operations: Operations, site: Site, items: list[Any]) -> Log:
+def _new_log(operations: Operations, site: Site, items: list[Any]) -> Log:
     log = Log(operations, site, _counter(operations, "length"))
     log.extend(items)
     return log
+
+
+class Lists:
+    """Tells which lists are logs. `growing` has those that have been seen to grow, with False if a log would not do."""
+
+    def __init__(self, operations: Operations, growing: Mapping[Site, bool]) -> None:
+        self.operations, self.growing = operations, growing
+        self.callers: dict[Source, Log] = {}
+        self._sites: dict[int, Site] = {}  # of the plain lists that could be logs
+
+    def made(self, items: list[Any], site: Site) -> Log | None:
+        if self.growing.get(site):
+            return _new_log(self.operations, site, items)
+        self._sites[id(items)] = site
+        return None
+
+    def given(self, source: Source) -> Log | None:
+        host = self.operations.recorder.host
+        if len(source.sample) > _LONG and self._is_new(source):
+            raise ListGrows(source)
+        for site, is_log in self.growing.items():
+            if is_log and isinstance(site, Source) and host.pin(host.apply(operator.is_, site, source)):
+                if site not in self.callers:
+                    self.callers[site] = _new_log(self.operations, site, [])
+                return self.callers[site]
+        return None
+
+    def note_growth(self, items: Any, source: Source | None, is_in_loop: bool) -> None:
+        site = source or (self._sites.get(id(items)) if is_in_loop else None)
+        if type(items) is list and site and self._is_new(site):
+            raise ListGrows(site)
+
+    def _is_new(self, site: Site) -> bool:
+        """Each reading has its own source for a global, so it is the lists that are compared."""
+        is_seen = isinstance(site, Source) and any(getattr(old, "sample", None) is site.sample for old in self.growing)
+        return not is_seen and site not in self.growing and len(self.growing) < _MOST_LOGS

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import operator
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from types import FunctionType
 from typing import Any
 
@@ -25,12 +27,14 @@ from hotloop.stencils.reader import arithmetic, gathers, given, indexing, librar
 from hotloop.stencils.reader.attributes import Attribute, Attributes, NewAttribute
 from hotloop.stencils.reader.branches import is_run_time, read_branch, read_while
 from hotloop.stencils.reader.escapes import check_listed_arrays
-from hotloop.stencils.reader.logs import ListGrows, Log, Misuse, Site, new_log
+from hotloop.stencils.reader.logs import ListGrows, Lists, ListUseError, Log, Site
 from hotloop.stencils.reader.loops import CannotUnroll, LoopReader
 from hotloop.stencils.reader.recorder import Recorder, check_length
 from hotloop.stencils.reader.results import Result
 from hotloop.stencils.reader.sameness import Promise
 from hotloop.stencils.reader.values import Scalar, Unreadable, Value, View, is_number
+
+_MOST_CHANGING = 8  # tables that prove to change, after which nothing is taken for one
 
 
 @dataclass(frozen=True)
@@ -83,11 +87,15 @@ def _read(
                 raise
             return_late.add(early.function)
         except Exception as error:
-            first_error = first_error if first_error and isinstance(error, NeedsConstantError) else error
+            vaguer = UnsupportedError if isinstance(first_error, ListUseError) else NeedsConstantError
+            first_error = first_error if first_error and isinstance(error, vaguer) else error
             if tables.used or tables.has_unrolled:
                 changing = None
             elif logs := [site for site, is_log in growing.items() if is_log]:
-                changing, growing[error.site if isinstance(error, Misuse) else logs[-1]] = set(), False
+                site = error.site if isinstance(error, ListUseError) else logs[-1]
+                changing, growing[site] = set(), False
+                if isinstance(error, ListUseError) and isinstance(site, Source):  # it may never grow at all
+                    first_error = None
             elif first_error is error:
                 raise
             else:
@@ -95,7 +103,7 @@ def _read(
         else:
             if changing is None or not (changed := tables.changed()):
                 return reader, reading
-            changing |= changed
+            changing = changing | changed if len(changing) < _MOST_CHANGING else None
 
 
 class Reader(Evaluator):
@@ -109,8 +117,8 @@ class Reader(Evaluator):
         self.recorder = Recorder(host, lambda: self.place, changing)
         self._values: dict[Source, Any] = {}
         self._shared = shared
-        self._growing = growing  # where lists are made that grow in a loop, and whether each is to be a log
-        self._sites: dict[int, Site] = {}  # of the lists that could be logs
+        self.lists = Lists(self, growing)
+        self.outside.own_list = self.lists.given
         self.return_late: set[tuple[str, int]] = set()  # the functions whose `return` statements must move to the end
         self._iterated: list[Any] = []  # what the open unrolled loops run over
         self._attributes = Attributes(self, ())
@@ -162,17 +170,13 @@ class Reader(Evaluator):
             return super().enter(frame)
 
     def new_list(self, items: list[Any], node: ast.expr, frame: Frame) -> Any:
-        if self.recording is None:
-            site = frame.filename, node.lineno, node.col_offset
-            if self._growing.get(site):
-                return new_log(self, site, items)
-            self._sites[id(items)] = site
-        return self.made(items)
+        site = frame.filename, node.lineno, node.col_offset
+        log = self.lists.made(items, site) if self.recording is None else None
+        return self.made(items) if log is None else log
 
     def check_change(self, container: Any, *, grows: bool = False) -> None:
-        site = self._sites.get(id(container))
-        if grows and site and self.recording is not None and site not in self._growing:
-            raise ListGrows(site)
+        if grows:
+            self.lists.note_growth(container, self.outside.source_of(container), self.recording is not None)
         super().check_change(container)
 
     def attribute(self, owner: Any, name: str) -> Any:
@@ -180,6 +184,21 @@ class Reader(Evaluator):
             owner.refuse()
         found = self._attributes.get(owner, name)
         return found[0] if found else super().attribute(owner, name)
+
+    def contains(self, container: Any, item: Any) -> Any:
+        if isinstance(container, View) and is_number(item):
+            return self.call_library(bool, [(container == item).any()], {})
+        if not is_run_time(item) or not isinstance(container, tuple | list | frozenset | library.Range):
+            return super().contains(container, item)
+        tests = [self.call_library(bool, [item == option], {}) for option in container]
+        return reduce(operator.or_, tests) if tests else False
+
+    def set_item(self, container: Any, key: Any, value: Any) -> None:
+        if isinstance(container, dict) and is_run_time(key):
+            raise NeedsConstantError(
+                "A dict's key cannot be found inside the kernel. Append `(key, value)` to a list instead.", key.expr
+            )
+        super().set_item(container, key, value)
 
     def bind(self, target: ast.expr, value: Any, frame: Frame) -> None:
         if isinstance(target, ast.Attribute):

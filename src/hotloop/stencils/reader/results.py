@@ -88,15 +88,14 @@ class _Collector:
     def __init__(self, recorder: Recorder, outside: Outside) -> None:
         self.recorder, self.outside = recorder, outside
         self.copies: dict[Buffer, Buffer] = {}
-        self.logs: dict[Buffer, Result] = {}
 
     def collect(self, value: Any) -> Buffer | Source | Result:
         if isinstance(value, View):
             return self.outside.labelled_source(value) or self._view(value)
         if isinstance(value, Log):
-            return self.logs.get(value.total) or self.logs.setdefault(value.total, self._log(value))
+            return value.site if isinstance(value.site, Source) else self._log(value)
         if isinstance(value, Joined):
-            return Result(value.function, [self.collect(value.log)])
+            return Result(value.function, [self._log(value.log)])
         if isinstance(value, Mixed):  # after a fault, its tag is anything
             options = [Scalar(value.operations, value.parts["tag"], int), *map(value.option, value.kinds)]
             return Result(lambda tag, *numbers: numbers[tag % len(numbers)], [*map(self._scalar, options)])
@@ -119,6 +118,8 @@ class _Collector:
         raise UnsupportedError("Only arrays, numbers, strings, and tuples, lists or dicts of them can be returned.")
 
     def _log(self, log: Log) -> Result:
+        if log.is_joined_early:
+            log.refuse()
         program = self.recorder.program
         recorded = set(statements(program.body))
         appends = [append for append in log.appends if append.mark in recorded]
@@ -128,7 +129,7 @@ class _Collector:
         for append in appends:
             count = self._scalar(Scalar(log.operations, append.taken.whole, int))
             buffers = [*append.columns.values(), *[append.places] * takes_turns]
-            program.results += buffers
+            program.results += [buffer for buffer in buffers if buffer not in program.results]
             rows = [Result(_filled_rows, [buffer, count], is_rows=True) for buffer in buffers]
             parts.append(Result(items_of(append.item, list(append.columns)), [count, *rows]))
         return Result(merged if takes_turns else joined, parts)

@@ -31,7 +31,7 @@ class Tables:
 
     def _origin(self, buffer: Buffer) -> tuple[Source, Hashable] | None:
         source = self.recorder.given.get(buffer)
-        found = (source, source) if source else self.copies.get(buffer)
+        found = (source, id(source.sample)) if source else self.copies.get(buffer)
         if self.changing is None or found is None or found[1] in self.changing or buffer.type.kind not in "iu":
             return None
         if not isinstance(found[0].sample, np.ndarray) or not 0 < len(buffer.shape) <= 2:
