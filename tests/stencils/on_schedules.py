@@ -1,6 +1,9 @@
 """Compares a function with NumPy on many schedules."""
 
-from numpy_oracle import check
+import copy
+
+from numpy_oracle import assert_same, check
+from random_programs.interpreter import Interpreted
 from random_programs.schedules import OnCpu
 
 from hotloop.stencils.plans import Plan
@@ -13,6 +16,14 @@ def check_on_schedules(function, *arguments, tilings=6, ulps=0):
         stencil._executables.clear()
         results.append(check(stencil, *arguments, ulps=ulps))
     return results
+
+
+def check_plan(function, *arguments):
+    """Interprets the plan, which spares a compilation."""
+    ours, theirs = copy.deepcopy(arguments), copy.deepcopy(arguments)
+    interpreted = Interpreted(function, seed=1)
+    assert_same((interpreted(*ours), ours), (function(*theirs), theirs))
+    return interpreted.plans[0]
 
 
 def axes_blocked_in_time(function, *arguments):

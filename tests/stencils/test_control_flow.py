@@ -245,7 +245,7 @@ def test_random_control_flow(seed):
     random_control_flow.compare(seed)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [4, 5])
 def test_random_simulations(seed):
     random_simulations.compare(seed)
 

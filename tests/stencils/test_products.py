@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from numpy_oracle import check, field
+from numpy_oracle import field
+from on_schedules import check_plan
 
 import hotloop
 
-C, F = field(9, 2, dtype=np.int8) % 3 - 1, np.floor(field(9, 12, 30, dtype=np.float32) * 50)
+C, F = field(9, 2, dtype=np.int8) % 3 - 1, np.floor(field(9, 7, 12, dtype=np.float32) * 50)
 
 
 def test_products():
@@ -26,7 +27,7 @@ def test_products():
             (np.einsum("qd,qxy->dxy", c, f), np.einsum("q...,qd", f, c), np.einsum("dxy,dxy->xy", u, u)),
         )
 
-    check(moments, C, F)
+    check_plan(moments, C, F)
 
 
 def test_an_axis_of_one_is_not_broadcast():

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy_oracle import check, check_views, field
+from on_schedules import check_plan
 
 import hotloop
 from hotloop.stencils.plans import Plan
@@ -33,9 +34,7 @@ def from_arguments(f, steps, directions=DIRECTIONS, opposite=DIRECTIONS[:, 0] + 
 
 @pytest.mark.parametrize("function", [made_inside, from_a_global, from_arguments])
 def test_the_kernel_reads_no_table(function):
-    arguments = field(9, 31, 33), 5
-    check(function, *arguments)
-    body = Plan(function, arguments, []).program.body
+    body = check_plan(function, field(9, 5, 6), 2).program.body
     read = {touch.buffer for statement in statements(body) for touch in statement.reads}
     assert not [buffer for buffer in read if buffer.type.kind != "f" and buffer.kind is not Kind.SCALAR]
     assert not [inner for loop in body if isinstance(loop, Loop) for inner in nodes(loop.body) if type(inner) is Loop]

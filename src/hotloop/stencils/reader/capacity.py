@@ -14,6 +14,7 @@ from hotloop.stencils.reader.indexing import bound
 from hotloop.stencils.reader.recorder import Recorder
 
 _SHARE = 4  # of the memory, for a list whose length is not known. Pages that it does not reach cost nothing
+_MOST_ITEMS = 1 << 25  # in a loop without a count, or a list of numbers would take gigabytes of a GPU
 _PLACE = 8  # bytes that say where an item goes
 
 
@@ -36,8 +37,8 @@ def capacity(recorder: Recorder, parts: Sequence[tuple[Sequence[Expr], Type]]) -
     if is_tight and len(known) == len(passes):
         return greatest(product(known), 1)
     size = sum((product(shape) * type.size for shape, type in parts), const(_PLACE))
-    fits = _room(recorder) // size
-    return greatest(least(product(known), fits) if len(known) == len(passes) else fits, 1)
+    most = product(known) if len(known) == len(passes) else const(_MOST_ITEMS)
+    return greatest(least(_room(recorder) // size, most), 1)
 
 
 def _count(recorder: Recorder, count: Expr) -> Expr | None:
