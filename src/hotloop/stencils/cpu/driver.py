@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from functools import cached_property
+from typing import Any
 
 from hotloop.kernel import ir
 from hotloop.kernel.expr import (
@@ -19,10 +20,12 @@ from hotloop.kernel.expr import (
     load,
     offset,
     product,
+    select,
     var,
 )
 from hotloop.kernel.types import BOOL, INDEX, U8
 from hotloop.stencils.assumptions import Assumptions
+from hotloop.stencils.cpu.model import Let
 from hotloop.stencils.cpu.schedule import Schedule, Shape
 from hotloop.stencils.cpu.scratch import LINE
 from hotloop.stencils.cpu.sweeps import Arithmetic, SweepLibrary, on_one_thread
@@ -68,24 +71,27 @@ class CpuDriver(Driver):
             *self._carve_workspace(),
             *memory.scalar_declarations(),
             *self.body(),
-            *(
-                ir.assign(load(TAGS, const(place)), memory.tag(buffer))
-                for place, buffer in enumerate(self.program.results)
-                if buffer in memory.rebound
-            ),
+            *tags_of_results(memory),
         ]
         return ir.outline(identifier(self.plan.name, 0), body).function
 
     def settings(self, schedules: Sequence[Schedule], assumptions: Assumptions) -> tuple[dict[Expr, int], int]:
         """The values of the parameters that come from the schedules, and the bytes of workspace."""
-        values: dict[Expr, int] = {}
-        scratch = workers = 0
+        values, workspace = self.formulas(schedules, lambda _, value: const(assumptions.sample(value)))
+        return {parameter: value.attr for parameter, value in values.items()}, assumptions.sample(workspace)
+
+    def formulas(self, schedules: Sequence[Schedule[Any]], let: Let) -> tuple[dict[Expr, Expr], Expr]:
+        """The same in terms of the sizes."""
+        values: dict[Expr, Expr] = {}
+        scratch = workers = ZERO
         for writer, schedule in zip(self.writers.values(), schedules, strict=True):
-            values |= writer.settings(schedule)
+            values |= {parameter: ZERO + value for parameter, value in writer.settings(schedule).items()}
             for tiling in (schedule.single, schedule.deep):
-                scratch, workers = max(scratch, writer.scratch_size(tiling, assumptions)), max(workers, tiling.workers)
-        arrays = sum(assumptions.sample(self._size(array)) + _PAGE for array in self.hidden)
-        return values | {SCRATCH_PITCH: scratch}, arrays + (scratch * workers + LINE if scratch else 0)
+                if (size := writer.scratch_size(tiling)) is not ZERO:
+                    scratch = let("scratch", greatest(scratch, size))
+                    workers = let("workers", greatest(workers, tiling.workers))
+        arrays = sum((self._size(array) + _PAGE for array in self.hidden), ZERO)
+        return values | {SCRATCH_PITCH: scratch}, arrays + select(scratch > 0, scratch * workers + LINE, 0)
 
     def _size(self, array: Buffer) -> Expr:
         return product(array.shape) * array.type.size
@@ -119,6 +125,11 @@ class CpuDriver(Driver):
 
     def is_set(self, flag: Buffer) -> Expr:
         return cast(self.memory.place(flag.whole), BOOL)
+
+
+def tags_of_results(memory: Memory) -> list[ir.Statement]:
+    places = enumerate(memory.program.results)
+    return [ir.assign(load(TAGS, const(place)), memory.tag(each)) for place, each in places if each in memory.rebound]
 
 
 def _as_number(pointer: Expr) -> Expr:

@@ -1,14 +1,33 @@
-"""Chooses a schedule from the machine's caches."""
+"""Chooses a schedule from the machine's caches.
+
+The tiling is written as expressions. In a call they fold to numbers, and an export prints them.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil, prod
+from typing import NamedTuple
 
-from hotloop.kernel.expr import Expr, variables
+from hotloop.kernel.expr import (
+    ONE,
+    TRUE,
+    ZERO,
+    Expr,
+    Operand,
+    ceil_div,
+    const,
+    equal,
+    greatest,
+    least,
+    product,
+    select,
+    substitute,
+    variables,
+)
 from hotloop.stencils.assumptions import Assumptions
-from hotloop.stencils.boxes import axes_of, volume
+from hotloop.stencils.boxes import axes_of
 from hotloop.stencils.costs import operations
 from hotloop.stencils.cpu.schedule import MOST_COLUMNS, WHOLE, Schedule, Shape, Tiling
 from hotloop.stencils.cpu.scratch import LINE
@@ -25,10 +44,20 @@ _LONG_STRIP = 96 << 10  # bytes of consecutive rows; fewer lose more to the pref
 _WORK_PER_THREAD = 2_000_000  # in a launch, to be worth waking
 _WORK_PER_PASS = 200_000  # for each thread, to keep a pipeline of them busy
 _WORK_PER_LAUNCH = 1_000_000  # for each thread, when launches follow each other closely
-_WORK_PER_BATCH = 5e10  # for each thread, between checks for Ctrl-C
+_WORK_PER_BATCH = 50_000_000_000  # for each thread, between checks for Ctrl-C
 _SHALLOW = 6  # passes; a pipeline of shallower time tiles spends its time handing data from core to core
 _CROSSED_ROWS = 64  # that a recurrence along rows advances together, each with lines of its own in the cache
 _DEPTHS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 40)
+_ALL = 1 << 30  # of the traffic, in integers
+
+Let = Callable[[str, Expr], Expr]  # names a value, or works it out
+
+
+class Caches(NamedTuple):
+    l1: Expr
+    l2: Expr
+    l3: Expr
+    l3_cores: Expr
 
 
 @dataclass(frozen=True)
@@ -40,6 +69,8 @@ class Demand:
     traffic: int  # bytes per point, read and written by one sweep through them
     widest: int  # element
     work: int  # of one pass
+    any_extents: list[Expr]  # these two for any sizes
+    any_work: Expr
 
     @classmethod
     def of(cls, group: Group, assumptions: Assumptions) -> Demand:
@@ -56,13 +87,14 @@ class Demand:
         swapped = {buffer for node in group.body if isinstance(node, Rebind) for buffer in node.targets}
         idle = swapped - {buffer for buffer, _ in used}
         sizes = [buffer.type.size for buffer in (*(buffer for buffer, _ in used), *idle)] or [8]
-        work = sum(
-            volume(stage.extents, assumptions) * max(sizes) * (2 + len(stage.reads) + operations(*stage.values))
-            for stage in group.stages
-        )
-        extents = [max(1, assumptions.estimate(stop - first)) for first, stop in map(group.bounds, range(group.rank))]
+        costs = [max(sizes) * (2 + len(stage.reads) + operations(*stage.values)) for stage in group.stages]
+        work = greatest(sum((product(s.extents) * cost for s, cost in zip(group.stages, costs, strict=True)), ZERO), 1)
+        spans = [stop - first for first, stop in map(group.bounds, range(group.rank))]
+        unknown = {symbol: ZERO for symbol in variables(*spans) if symbol not in assumptions.samples}
+        spans = [greatest(substitute(span, unknown), 1) for span in spans]
         traffic = sum(buffer.type.size for buffer, _ in (*used, *written))
-        return cls(extents, sum(sizes), traffic, max(sizes), max(work, 1))
+        extents = list(map(assumptions.sample, spans))
+        return cls(extents, sum(sizes), traffic, max(sizes), assumptions.sample(work), spans, work)
 
     @property
     def bytes(self) -> int:
@@ -71,33 +103,41 @@ class Demand:
 
 def traffic_share(group: Group, demand: Demand, axes: Sequence[int], columns: int, depth: int) -> float:
     """The part of a sweep's memory traffic that is left: once a time tile, and again where columns meet."""
-    if depth == 1 or columns == 1:
-        return 1 / depth
-    return min(1, 1 / depth + group.slants[axes[1]].skew * (columns - 1) / demand.extents[axes[1]])
+    skew, across = (group.slants[axes[1]].skew, demand.extents[axes[1]]) if axes[1:] else (0, 1)
+    return int(_traffic(skew, const(across), const(columns), depth).attr) / _ALL
+
+
+def _traffic(skew: int, across: Expr, columns: Expr, depth: int) -> Expr:
+    return least(_ALL // depth + (columns - 1) * (skew * _ALL) // across, _ALL)
 
 
 def choose(group: Group, assumptions: Assumptions, machine: Machine, threads: int) -> Schedule:
-    demand = Demand.of(group, assumptions)
-    tiler = _Tiler(group, demand, machine, threads)
+    def numbers(tiling: Tiling[Expr]) -> Tiling:
+        sizes = tuple(size.attr for size in tiling.sizes)
+        return Tiling(sizes, tiling.columns.attr, tiling.depth.attr, tiling.workers.attr)
+
+    def let(_: str, value: Expr) -> Expr:
+        return value if value.op == "const" else const(assumptions.sample(value))
+
+    demand, caches = Demand.of(group, assumptions), Caches(*(const(getattr(machine, name)) for name in Caches._fields))
+    found = Tiler(group, demand, shape_for(group, demand, assumptions, machine), caches, const(threads), let).schedule()
+    return Schedule(found.shape, numbers(found.single), numbers(found.deep), found.solo_passes.attr, found.batch.attr)
+
+
+def shape_for(group: Group, demand: Demand, assumptions: Assumptions, machine: Machine) -> Shape:
+    axes = [axis for axis in group.slants if demand.extents[axis] >= _THIN]
+    row_bytes = demand.extents[-1] * demand.widest
+    if axes[1:] and axes[-1] == group.rank - 1 and row_bytes <= (_LONG_ROW // 2 if axes[2:] else _SHORT_ROW):
+        axes.pop()
     is_streaming = group.loop is None and demand.bytes > machine.l3
-    shape = Shape(
-        tiler.axes,
+    return Shape(
+        tuple(axes) or (min(group.slants),),
         rows=1 if is_streaming else 2,
         streams=machine.l1_ways * (1 if _crowds_cache_sets(group, demand, assumptions, machine) else 2),
         joins_rows=True,
         prefetches=is_streaming,
         bypasses_cache=is_streaming and len(group.stages) == 1,
     )
-    single = tiler.single()
-    solo_passes = 2 * _WORK_PER_THREAD // demand.work
-    if group.loop is not None and group.is_independent:
-        batch = max(8, int(_WORK_PER_BATCH * threads / demand.work))
-        return Schedule(shape, single, tiler.independent(batch), solo_passes, batch)
-    if group.loop is not None and (slabs := tiler.step_by_step()):
-        return Schedule(shape, slabs, slabs)
-    deep = single if group.loop is None else tiler.deep()
-    batch = max(deep.depth * ceil(deep.workers / deep.columns), int(_WORK_PER_BATCH * deep.workers / demand.work))
-    return Schedule(shape, single, deep, solo_passes, batch)
 
 
 def _crowds_cache_sets(group: Group, demand: Demand, assumptions: Assumptions, machine: Machine) -> bool:
@@ -115,108 +155,137 @@ def _runs_along_rows(group: Group) -> bool:
     return any(counter in variables(touch.access.args[touch.buffer.order[-1]]) for touch in touches)
 
 
-def _even(extent: int, most: int) -> int:
-    """A size that cuts an extent into equal parts."""
-    return WHOLE if extent <= most else ceil(extent / ceil(extent / most)) + 1
-
-
-class _Tiler:
+class Tiler:
     """A tile should fit the second-level cache, and a column's whole wavefront its share of the last."""
 
-    def __init__(self, group: Group, demand: Demand, machine: Machine, threads: int) -> None:
-        self.group, self.demand, self.machine, self.threads = group, demand, machine, threads
-        extents, fastest = demand.extents, group.rank - 1
-        axes = [axis for axis in group.slants if extents[axis] >= _THIN]
-        row_bytes = extents[fastest] * demand.widest
-        if axes[1:] and axes[-1] == fastest and row_bytes <= (_LONG_ROW // 2 if axes[2:] else _SHORT_ROW):
-            axes.pop()
-        self.axes = tuple(axes) or (min(group.slants),)
+    def __init__(self, group: Group, demand: Demand, shape: Shape, caches: Caches, threads: Expr, let: Let) -> None:
+        self.group, self.demand, self.shape, self.caches, self.threads = group, demand, shape, caches, threads
+        self.let, self.axes = let, shape.axes
+        extents, fastest, axes = [let("extent", extent) for extent in demand.any_extents], group.rank - 1, shape.axes
+        self.work, self.bytes = let("work", demand.any_work), let("bytes", product(extents) * demand.bytes_per_point)
         self.longest_row = _LONG_ROW // demand.widest
-        self.inner = [_even(extents[axis], self.longest_row // 4 if axis == fastest else 16) for axis in axes[2:]]
+        self.inner = [self._even(extents[axis], self.longest_row // 4 if axis == fastest else 16) for axis in axes[2:]]
         # The bytes under one point of the first two tiled axes: in the whole grid, and in one tile.
-        self.pencil = self.cell = demand.bytes // prod(extents[axis] for axis in self.axes[:2])
+        self.pencil = self.cell = let("pencil", self.bytes // product(extents[axis] for axis in axes[:2]))
         for axis, size in zip(axes[2:], self.inner, strict=True):
-            self.cell = max(1, self.cell * min(size, extents[axis]) // extents[axis])
-        self.length = extents[self.axes[0]]
-        self.across = extents[self.axes[1]] if self.axes[1:] else 1
-        self.is_across_rows = self.axes[1:2] == (fastest,)
-        slant = group.slants[self.axes[0]]
+            self.cell = let("cell", greatest(1, self.cell * least(size, extents[axis]) // extents[axis]))
+        self.length = extents[axes[0]]
+        self.across = extents[axes[1]] if axes[1:] else ONE
+        self.is_across_rows = axes[1:2] == (fastest,)
+        slant = group.slants[axes[0]]
         self.skew = slant.skew
         self.halo = 2 * max(slant.skew, 1) + max(slant.shifts.values())
-        self.cache_share = max(machine.l2, machine.l3 // (2 * min(threads, machine.l3_cores)))
+        self.cache_share = let("cache_share", greatest(caches.l2, caches.l3 // (2 * least(threads, caches.l3_cores))))
 
-    def single(self) -> Tiling:
-        group, l2 = self.group, self.machine.l2
-        workers = max(1, min(self.threads, self.demand.work // _WORK_PER_THREAD))
-        part = 2 * ceil(self.length / (8 * workers))  # leaves several for each worker
+    def schedule(self) -> Schedule[Expr]:
+        group, single = self.group, self._single()
+        solo_passes = self.let("solo_passes", const(2 * _WORK_PER_THREAD) // self.work)
+        if group.loop is not None and group.is_independent:
+            batch = self.let("batch", greatest(8, _WORK_PER_BATCH * self.threads // self.work))
+            return Schedule(self.shape, single, self._independent(batch), solo_passes, batch)
+        deep = single if group.loop is None else self._deep()
+        batch = greatest(deep.depth * ceil_div(deep.workers, deep.columns), _WORK_PER_BATCH * deep.workers // self.work)
+        if group.loop is not None and group.is_pointwise:
+            is_short, slabs = self._step_by_step()
+            single, deep = self._either(is_short, slabs, single), self._either(is_short, slabs, deep)
+            solo_passes, batch = select(is_short, 0, solo_passes), select(is_short, 1, batch)
+        return Schedule(self.shape, single, deep, solo_passes, self.let("batch", batch))
+
+    def _tiling(
+        self, sizes: Sequence[Operand], workers: Expr = ONE, columns: Expr = ONE, depth: Expr = ONE
+    ) -> Tiling[Expr]:
+        named = tuple(self.let("size", ZERO + size) for size in sizes)
+        return Tiling(named, self.let("columns", columns), self.let("depth", depth), self.let("workers", workers))
+
+    def _either(self, condition: Expr, a: Tiling[Expr], b: Tiling[Expr]) -> Tiling[Expr]:
+        sizes = [select(condition, *pair) for pair in zip(a.sizes, b.sizes, strict=True)]
+        pairs = (a.workers, b.workers), (a.columns, b.columns), (a.depth, b.depth)
+        return self._tiling(sizes, *(select(condition, *pair) for pair in pairs))
+
+    def _even(self, extent: Expr, most: Operand) -> Expr:
+        """A size that cuts an extent into equal parts."""
+        extent, most = self.let("extent", extent), self.let("most", ZERO + most)
+        return self.let("even", select(extent <= most, WHOLE, ceil_div(extent, ceil_div(extent, most)) + 1))
+
+    def _workers(self, work_each: int) -> Expr:
+        return self.let("workers", greatest(1, least(self.threads, self.work // work_each)))
+
+    def _single(self) -> Tiling[Expr]:
+        group, l2, workers = self.group, self.caches.l2, self._workers(_WORK_PER_THREAD)
+        part = self.let("part", 2 * ceil_div(self.length, 8 * workers))  # leaves several for each worker
         if len(self.axes) == 1:
-            return Tiling((max(1, min(l2 // 4 // self.cell, part if workers > 1 else WHOLE)),), workers=workers)
-        most = 2 * self.longest_row if self.is_across_rows else max(8, l2 * 3 // 4 // (self.cell * (self.halo + 1)))
-        strip = _even(self.across, most)
+            return self._tiling([greatest(1, least(l2 // 4 // self.cell, select(workers > 1, part, WHOLE)))], workers)
+        rows = greatest(8, l2 * 3 // 4 // (self.cell * (self.halo + 1)))
+        strip = self._even(self.across, 2 * self.longest_row if self.is_across_rows else rows)
         if group.is_pointwise and len(group.stages) == 1:
-            return Tiling((part if workers > 1 else WHOLE, strip, *self.inner), workers=workers)
-        columns = 1 if group.is_pointwise else max(1, min(MOST_COLUMNS, workers, self.across // 8))
-        slab = l2 // 2 // (self.cell * min(strip, ceil(self.across / columns))) - self.halo
-        return Tiling((min(max(2, slab), part), strip, *self.inner), columns, workers=workers)
+            return self._tiling([select(workers > 1, part, WHOLE), strip, *self.inner], workers)
+        columns = ONE if group.is_pointwise else greatest(1, least(least(MOST_COLUMNS, workers), self.across // 8))
+        slab = l2 // 2 // (self.cell * least(strip, ceil_div(self.across, columns))) - self.halo
+        return self._tiling([least(greatest(2, slab), part), strip, *self.inner], workers, columns)
 
-    def _is_crowded(self, depth: int, side_by_side: int) -> bool:
+    def _is_crowded(self, depth: int, side_by_side: Expr) -> Expr:
         """Time tiles that run at once must fit along the first axis, one behind another."""
-        return (
-            side_by_side > 1
-            and depth * self.skew * side_by_side * self.group.slants[self.axes[0]].lean > 0.8 * self.length
-        )
+        reach = depth * self.skew * self.group.slants[self.axes[0]].lean
+        return (side_by_side > 1) & (5 * reach * side_by_side > 4 * self.length)
 
-    def step_by_step(self) -> Tiling | None:
-        """For a grid in cache that is too short for a pipeline: one slab a thread, and a launch for each pass."""
-        workers = min(self.threads, self.demand.work // _WORK_PER_LAUNCH)
-        is_cached = self.demand.bytes <= self.cache_share * min(workers, self.machine.l3_cores)
-        if not (self.group.is_pointwise and is_cached and self._is_crowded(_SHALLOW, workers)):
-            return None
-        return Tiling((ceil(self.length / workers), *[WHOLE] * len(self.axes[1:])), workers=workers)
+    def _step_by_step(self) -> tuple[Expr, Tiling[Expr]]:
+        """Whether the grid is in cache and too short for a pipeline. Then: one slab a thread, and a launch a pass."""
+        workers = self._workers(_WORK_PER_LAUNCH)
+        is_cached = self.bytes <= self.cache_share * least(workers, self.caches.l3_cores)
+        slabs = self._tiling([ceil_div(self.length, workers), *[WHOLE] * len(self.axes[1:])], workers)
+        return self.let("is_short", is_cached & self._is_crowded(_SHALLOW, workers)), slabs
 
-    def independent(self, depth: int) -> Tiling:
+    def _independent(self, depth: Expr) -> Tiling[Expr]:
         """Each tile takes all the passes of a launch, and waits for no other."""
-        points = _CROSSED_ROWS if _runs_along_rows(self.group) else max(2, self.machine.l1 * 3 // 4 // self.cell)
+        fitting = greatest(2, self.caches.l1 * 3 // 4 // self.cell)
+        points = self.let("points", const(_CROSSED_ROWS) if _runs_along_rows(self.group) else fitting)
         if len(self.axes) > 1:
-            sizes = [max(1, points // self.across), _even(self.across, max(points, 4 * _CROSSED_ROWS)), *self.inner]
+            strip = self._even(self.across, greatest(points, 4 * _CROSSED_ROWS))
+            sizes = [greatest(1, points // self.across), strip, *self.inner]
         else:
-            parts = ceil(self.length / (points * self.threads)) * self.threads
+            parts = ceil_div(self.length, points * self.threads) * self.threads
             whole = LINE // self.demand.widest if self.group.rank == 1 else 1
-            sizes = [ceil(self.length / (parts * whole)) * whole]
-        return Tiling(tuple(sizes), depth=depth, workers=self.threads)
+            sizes = [ceil_div(self.length, parts * whole) * whole]
+        return self._tiling(sizes, self.threads, depth=depth)
 
-    def deep(self) -> Tiling:
-        workers = max(1, min(self.threads, self.demand.work // _WORK_PER_PASS))
-        if workers == 1 and self.demand.bytes <= self.machine.l2:
-            return Tiling((WHOLE,) * len(self.axes), depth=1 << 20)
-        if len(self.axes) == 1:
-            size = max(2, self.machine.l1 * 3 // 4 // self.cell)
-            trail = min(self.cache_share // self.cell, self.length // (2 * workers), max(64, size // 8))
-            return Tiling((size,), depth=max(1, trail // max(self.skew, 1)), workers=workers)
+    def _deep(self) -> Tiling[Expr]:
+        workers = self._workers(_WORK_PER_PASS)
+        is_small = self.let("is_small", equal(workers, 1) & (self.bytes <= self.caches.l2))
+        whole = self._tiling([WHOLE] * len(self.axes), depth=const(1 << 20))
+        if len(self.axes) > 1:
+            return whole if is_small is TRUE else self._either(is_small, whole, self._in_columns(workers))
+        size = self.let("size", greatest(2, self.caches.l1 * 3 // 4 // self.cell))
+        trail = least(least(self.cache_share // self.cell, self.length // (2 * workers)), greatest(64, size // 8))
+        depth = greatest(1, trail // max(self.skew, 1))
+        return self._either(is_small, whole, self._tiling([size], workers, depth=depth))
 
-        l2, lean = self.machine.l2, self.group.slants[self.axes[1]].skew
-        slab = min(4, 2 * ceil(max(self.skew, 1) / 2))
+    def _in_columns(self, workers: Expr) -> Tiling[Expr]:
+        let, l2, lean = self.let, self.caches.l2, self.group.slants[self.axes[1]].skew
+        slab = const(min(4, 2 * ceil(max(self.skew, 1) / 2)))
         if self.is_across_rows:
-            fitting = l2 // 2 // (self.cell * min(self.across, self.longest_row))
-            most = 8 if self.across * self.cell < self.machine.l1 // 16 else 4  # short rows need more to pay for a call
-            slab = max(slab, min(fitting, most, self.length // (8 * workers)) // 2 * 2)
+            fitting = l2 // 2 // (self.cell * least(self.across, self.longest_row))
+            # Short rows need more to pay for a call.
+            most = select(self.across * self.cell < self.caches.l1 // 16, 8, 4)
+            slab = let("slab", greatest(slab, least(least(fitting, most), self.length // (8 * workers)) // 2 * 2))
 
-        def columns_for(depth: int) -> int:
-            planes = depth * self.skew + slab + self.halo
-            width = self.cache_share // (self.pencil * planes)
-            width = min(width // 2, self.longest_row) if self.is_across_rows else width - depth * lean // 4
-            columns = ceil(self.across / max(width, 4))
-            return min(MOST_COLUMNS, columns if columns < workers else ceil(columns / workers) * workers)
-
-        def cost(depth: int) -> float:
-            columns = columns_for(depth)
-            is_crowded = self._is_crowded(depth, ceil(workers / columns))
-            return traffic_share(self.group, self.demand, self.axes, columns, depth) + is_crowded
-
-        deepest = max(8, 4 * _WORK_PER_BATCH * workers / self.demand.work)  # Ctrl-C waits for a whole time tile
-        depth = min((depth for depth in _DEPTHS if depth <= deepest), key=cost)
-        columns = columns_for(depth)
-        run = _LONG_STRIP * self.demand.bytes_per_point // (self.demand.widest * self.cell)
-        strip = max(8, run, l2 * 2 // 3 // (self.cell * (slab + 2 * self.skew)) - 2 * lean)
-        strip = WHOLE if self.is_across_rows else _even(ceil((self.across + depth * lean) / columns), strip)
-        return Tiling((slab, strip, *self.inner), columns, depth, workers)
+        # Ctrl-C waits for a whole time tile.
+        deepest = let("deepest", greatest(8, 4 * _WORK_PER_BATCH * workers // self.work))
+        lowest, depth, columns = const(4 * _ALL), ONE, ONE
+        for option in _DEPTHS:
+            width = self.cache_share // (self.pencil * (slab + (option * self.skew + self.halo)))
+            width = least(width // 2, self.longest_row) if self.is_across_rows else width - option * lean // 4
+            count = let("columns", ceil_div(self.across, greatest(width, 4)))
+            count = select(count < workers, count, ceil_div(count, workers) * workers)
+            count = let("columns", least(MOST_COLUMNS, count))
+            crowding = select(self._is_crowded(option, ceil_div(workers, count)), _ALL, 0)
+            cost = let("cost", _traffic(lean, self.across, count, option) + crowding)
+            is_better = let("is_better", (cost < lowest) & (option <= deepest))
+            lowest = let("lowest", select(is_better, cost, lowest))
+            depth = let("depth", select(is_better, option, depth))
+            columns = let("columns", select(is_better, count, columns))
+        if self.is_across_rows:
+            return self._tiling([slab, WHOLE, *self.inner], workers, columns, depth)
+        run = const(_LONG_STRIP * self.demand.bytes_per_point) // (self.demand.widest * self.cell)
+        most = greatest(greatest(8, run), l2 * 2 // 3 // (self.cell * (slab + 2 * self.skew)) - 2 * lean)
+        strip = self._even(ceil_div(self.across + depth * lean, columns), most)
+        return self._tiling([slab, strip, *self.inner], workers, columns, depth)

@@ -3,26 +3,38 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic
 
 from hotloop.stencils.groups import Group
 
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    N = TypeVar("N", default=int)  # or, in an export, a formula in the sizes
+else:
+    from typing import TypeVar
+
+    N = TypeVar("N")
+
+_ONE: Any = 1
+_ZERO: Any = 0
 WHOLE = 1 << 40  # a tile size that spans its axis
 MOST_COLUMNS = 256
 MOST_THREADS = 256
 
 
 @dataclass(frozen=True)
-class Tiling:
+class Tiling(Generic[N]):
     """Given to a kernel as it runs, so changing it compiles nothing.
 
     A task takes `depth` passes of the loop through one of `columns` parts of the second tiled axis. It advances along
     the first axis, and takes each tile of `sizes` through all its passes before the next.
     """
 
-    sizes: tuple[int, ...]
-    columns: int = 1
-    depth: int = 1
-    workers: int = 1
+    sizes: tuple[N, ...]
+    columns: N = _ONE
+    depth: N = _ONE
+    workers: N = _ONE
 
 
 @dataclass(frozen=True)
@@ -38,14 +50,14 @@ class Shape:
 
 
 @dataclass(frozen=True)
-class Schedule:
+class Schedule(Generic[N]):
     shape: Shape
-    single: Tiling  # for one pass
-    deep: Tiling  # for more
-    solo_passes: int = 0  # up to this many, waking a thread costs more than it saves
-    batch: int = 1  # passes between checks for Ctrl-C
+    single: Tiling[N]  # for one pass
+    deep: Tiling[N]  # for more
+    solo_passes: N = _ZERO  # up to this many, waking a thread costs more than it saves
+    batch: N = _ONE  # passes between checks for Ctrl-C
 
-    def fits(self, group: Group) -> bool:
+    def fits(self: Schedule[int], group: Group) -> bool:
         """Whether the group can run by it."""
         shape, axes = self.shape, self.shape.axes
         limits = [(shape.rows, 1, 4), (shape.streams, 0, WHOLE), (self.solo_passes, 0, WHOLE), (self.batch, 1, WHOLE)]

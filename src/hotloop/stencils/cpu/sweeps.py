@@ -52,6 +52,7 @@ STOPS = tuple(var(f"{counter}_to") for counter in COUNTERS)
 class Arithmetic:
     machine: Machine
     is_fast: bool
+    row_bytes: int = 0  # of a vector, if not the machine's. Sums keep to the machine's, on which their bits depend
 
     def prepare(self, value: Expr) -> Expr:
         return settle(value, self.is_fast, self.machine.has_fma)
@@ -64,7 +65,7 @@ class Sweep:
     statement: Statement
     order: list[int]
     rows: int
-    joined: int | None  # the length of its rows, if they are swept as one
+    joined: Expr | None  # the length of its rows, if they are swept as one
 
     @classmethod
     def of(
@@ -102,12 +103,12 @@ def on_one_thread(statement: Statement, memory: Memory, arithmetic: Arithmetic) 
     return fold_row(value.attr, place, term, COUNTERS[0], ZERO, statement.extents[0], arithmetic.machine.vector_bytes)
 
 
-def _joined_length(statement: Statement, order: Sequence[int], memory: Memory) -> int | None:
+def _joined_length(statement: Statement, order: Sequence[int], memory: Memory) -> Expr | None:
     """The length of a row, if in every array each row ends where the next begins."""
     if len(order) < (3 if statement.locals else 2):
         return None
     length = substitute(statement.extents[order[-1]], memory.constants)
-    if length.op != "const" or any(local.low[order[-1]] or local.high[order[-1]] for local in statement.locals):
+    if length is ZERO or any(local.low[order[-1]] or local.high[order[-1]] for local in statement.locals):
         return None
     for touch in (statement.write, *statement.reads):
         if touch.buffer.kind is not Kind.SCALAR:
@@ -115,7 +116,7 @@ def _joined_length(statement: Statement, order: Sequence[int], memory: Memory) -
             across, along = (substitute(address, {COUNTERS[a]: COUNTERS[a] + 1}) - address for a in order[-2:])
             if along.op != "const" or across is not along * length:
                 return None
-    return int(length.attr)
+    return length
 
 
 class SweepLibrary:
@@ -129,7 +130,7 @@ class SweepLibrary:
         statement = sweep.statement
         key = (statement.target, statement.value, statement.locals, *sweep.order, sweep.joined, shape)
         if key not in self._calls:
-            body = _SweepWriter(sweep, shape, self.memory, self.arithmetic.machine).write()
+            body = _SweepWriter(sweep, shape, self.memory, self.arithmetic).write()
             filename, line = statement.place
             name = f"sweep{len(self._calls)}_{statement.buffer!r}"
             self._calls[key] = ir.outline(name, body, f"{basename(filename)}:{line}")
@@ -139,8 +140,9 @@ class SweepLibrary:
 class _SweepWriter:
     """Writes a block that runs a statement's counters from `FIRSTS` to `STOPS`, which must not be empty."""
 
-    def __init__(self, sweep: Sweep, shape: Shape, memory: Memory, machine: Machine) -> None:
-        self.sweep, self.shape, self.memory, self.machine = sweep, shape, memory, machine
+    def __init__(self, sweep: Sweep, shape: Shape, memory: Memory, arithmetic: Arithmetic) -> None:
+        self.sweep, self.shape, self.memory, self.machine = sweep, shape, memory, arithmetic.machine
+        self.row_bytes = arithmetic.row_bytes or self.machine.vector_bytes
         statement = sweep.statement
         self.statement, self.order, self.joined = statement, sweep.order, sweep.joined
         self.final = Local(statement.buffer, statement.value, statement.write.low, statement.write.high)
@@ -153,7 +155,7 @@ class _SweepWriter:
         if not self.order:
             return [self.memory.assignment(statement.target, statement.value)]
         self._place_locals()
-        if len(self.order) == (2 if self.joined else 1):
+        if len(self.order) == (1 if self.joined is None else 2):
             body = [line for part in (*statement.locals, self.final) for line in self._plane(part, self.order, [0])]
         else:
             body = self._advance() if statement.locals else self._rows_together()
@@ -170,12 +172,12 @@ class _SweepWriter:
         """Aligns each local as the target is, so that one row loop is aligned for both."""
         statement = self.statement
         lengths = [STOPS[axis] - FIRSTS[axis] for axis in range(len(statement.extents))]
-        if self.joined:
-            lengths[self.order[-1]] = const(self.joined)
+        if self.joined is not None:
+            lengths[self.order[-1]] = self.joined
         corner = substitute(self.memory.place(statement.target), dict(zip(COUNTERS, FIRSTS, strict=True)))
         used = ZERO
         for local in statement.locals:
-            ring, type = Ring(local, self.order, lengths, not self.joined), stored_type(local.buffer.type)
+            ring, type = Ring(local, self.order, lengths, self.joined is None), stored_type(local.buffer.type)
             pitches = {axis: self._named(self.head, "pitch", pitch) for axis, pitch in ring.pitches().items()}
             phase = (element_number(corner) + local.low[self.order[-1]]) % (LINE // type.size)
             start = offset(Expr("cast", type.pointer, (offset(SCRATCH, used),)), phase)
@@ -255,7 +257,7 @@ class _SweepWriter:
         value = value.args[1] if operation else value
         moves = [{COUNTERS[self.order[0]]: COUNTERS[self.order[0]] + row} for row in rows]
         fixed: dict[Expr, Expr] = {}
-        if self.joined:
+        if self.joined is not None:
             first, stop = ranges[outer[-1]]
             ranges[inner], fixed = (first * self.joined, stop * self.joined), {COUNTERS[outer.pop()]: ZERO}
 
@@ -300,7 +302,7 @@ class _SweepWriter:
             return over_rows(
                 [*fold_row(operation, targets[0], values[0], counter, *ranges[inner], self.machine.vector_bytes)]
             )
-        width = 1 if is_short else row.width(self.machine.vector_bytes)
+        width = 1 if is_short else row.width(self.row_bytes)
         if width == 1:
             return over_rows(row.scalar())
         return [ir.If(row.stop - row.first >= width, over_rows(row.vector(width)), over_rows(row.scalar()))]

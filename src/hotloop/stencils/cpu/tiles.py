@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from hotloop.kernel import ir
 from hotloop.kernel.expr import (
@@ -12,6 +13,7 @@ from hotloop.kernel.expr import (
     TRUE,
     ZERO,
     Expr,
+    Operand,
     all_of,
     ceil_div,
     const,
@@ -23,7 +25,6 @@ from hotloop.kernel.expr import (
     var,
 )
 from hotloop.kernel.types import INDEX, U8
-from hotloop.stencils.assumptions import Assumptions
 from hotloop.stencils.boxes import line_of
 from hotloop.stencils.cpu.schedule import MOST_COLUMNS, MOST_THREADS, Schedule, Shape, Tiling
 from hotloop.stencils.cpu.sweeps import FIRSTS, SCRATCH, STOPS, Sweep, SweepLibrary
@@ -80,25 +81,25 @@ class GroupWriter:
     def _setting(self, name: str) -> Expr:
         return var(f"{self.name}_{name}")
 
-    def settings(self, schedule: Schedule) -> dict[Expr, int]:
+    def settings(self, schedule: Schedule[Any]) -> dict[Expr, Operand]:
         """The values of the kernel's parameters for this group."""
-        batch = min(schedule.batch, schedule.deep.depth * (2 * MOST_COLUMNS // schedule.deep.columns))
+        batch = least(schedule.batch, schedule.deep.depth * (2 * MOST_COLUMNS // schedule.deep.columns))
         values = {"batch": batch, "solo": schedule.solo_passes, "depth": schedule.deep.depth}
         for kind, tiling in (("single", schedule.single), ("deep", schedule.deep)):
             values |= {f"{kind}_columns": tiling.columns, f"{kind}_workers": tiling.workers}
             values |= {f"{kind}_size{place}": size for place, size in enumerate(tiling.sizes)}
         return {self._setting(name): value for name, value in values.items()}
 
-    def scratch_size(self, tiling: Tiling, assumptions: Assumptions) -> int:
+    def scratch_size(self, tiling: Tiling[Any]) -> Expr:
         """The bytes that one worker needs."""
-        sizes = [0]
+        most = ZERO
         for stage, sweep in self.sweeps.items():
             lengths = list(stage.extents)
             for axis, size in zip(self.shape.axes, tiling.sizes, strict=True):
                 if (counter := line_of(self.group.positions[stage][axis]).axis) is not None:
                     lengths[counter] = least(lengths[counter], size)
-            sizes.append(assumptions.sample(sweep.scratch_size(lengths)))
-        return max(sizes)
+            most = greatest(most, sweep.scratch_size(lengths))
+        return most
 
     def in_zones(self, handover: ir.Block) -> list[ir.Statement]:
         """For a group with a head start. Each zone begins from the same scalars and pointers."""
