@@ -10,6 +10,7 @@ size sets:
   odd       large, odd, non-cubic grids and odd step counts
   cache     grids that fit in cache, beside Numba unless --contenders names others
   latency   importing, the first call beyond a later one, one small step, and extra memory
+  exported  exported C beside the call, at the example's size and at an odd one
   smoke     tiny grids, to see that every contender builds and is right
 
 example:
@@ -24,7 +25,7 @@ from pathlib import Path
 
 from benchmarks.isolation import Failure, limit_threads, usable_cores
 from benchmarks.options import Parser
-from benchmarks.stencils import report
+from benchmarks.stencils import exported, report
 from benchmarks.stencils.contenders import CONTENDERS
 from benchmarks.stencils.latency import Cost, measure_costs
 from benchmarks.stencils.measure import Settings
@@ -46,6 +47,11 @@ def main() -> int:
             tables.append(f"### latency, {threads} threads\n\n{report.costs_table(costs)}")
             records[size_set] = [asdict(cost) for cost in costs]
             failed |= any(isinstance(cost.value, Failure) for cost in costs if not cost.is_peer)
+        elif size_set == "exported":
+            pairs = exported.measure_all(options.workloads, settings)
+            tables.append(f"### exported, {threads} threads, billion updates/s\n\n{exported.table(pairs)}")
+            records[size_set] = [asdict(pair) for pair in pairs]
+            failed |= not all(pair.is_same for pair in pairs)
         else:
             results = _run_size_set(size_set, options, settings)
             tables.append(f"### {size_set}, {threads} threads, billion updates/s\n\n{report.results_table(results)}")
@@ -83,7 +89,7 @@ def _chosen_cases(size_set: str, options: argparse.Namespace) -> list[Case]:
 
 def _parse_options() -> argparse.Namespace:
     parser = Parser("python -m benchmarks.stencils", __doc__)
-    parser.add_names("--sizes", [*SIZE_SETS, "latency"], ["standard"], "default: standard")
+    parser.add_names("--sizes", [*SIZE_SETS, "latency", "exported"], ["standard"], "default: standard")
     workloads = [case.name for case in SIZE_SETS["standard"]]
     parser.add_names("--workloads", workloads, workloads, "default: all")
     parser.add_names("--contenders", list(CONTENDERS), None, "the first three are Hotloop; default: all")

@@ -19,6 +19,9 @@ from hotloop.stencils.plans import MISMATCH, Call, Plan
 from hotloop.stencils.reader.results import Result
 
 if TYPE_CHECKING:
+    from os import PathLike
+    from pathlib import Path
+
     from hotloop.stencils.explanation import Explanation
 
 P = ParamSpec("P")
@@ -87,6 +90,16 @@ class Stencil(Compiled, Generic[P, R]):
             result = tuning.tune(self._function, backend, schedules)
             self._keep(_executable(backend, result.schedules), arguments, kwargs)
         return result
+
+    def export(self, /, *args: Any, to: str | PathLike[str], prefix: str | None = None, **kwargs: Any) -> list[Path]:
+        """Writes standalone C or CUDA, a header and a Fortran module into a folder, and gives their paths.
+
+        The arguments are an example, of the usual size: the code takes its sizes and numbers when it runs.
+        `prefix` starts the names of the files and their symbols, in place of the function's name.
+        """
+        from hotloop.stencils.export import export
+
+        return export(self._function, self.options, args, kwargs, to, prefix)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)

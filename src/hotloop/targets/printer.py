@@ -63,7 +63,7 @@ class Printer:
 
     def function(self, function: ir.Function) -> str:
         self._temporaries = count()
-        comment = [f"/* {_as_comment(function.comment)} */"] if function.comment else []
+        comment = [f"/* {as_comment(function.comment)} */"] if function.comment else []
         return "\n".join([*comment, *self.braces(self.signature(function), function.body)])
 
     def signature(self, function: ir.Function) -> str:
@@ -332,7 +332,7 @@ def _sum(node: Expr, args: list[Text]) -> str:
     return " ".join(f"{'-' if sign < 0 else '+'} {text}" for sign, text in parts).removeprefix("+ ")
 
 
-def _as_comment(text: str) -> str:
+def as_comment(text: str) -> str:
     """Users' text, made unable to end a comment or splice a line."""
     text = re.sub(r"[^ -~]|\\", " ", text)
     return text.replace("*/", "* /").replace("/*", "/ *").replace("??", "? ?")

@@ -21,20 +21,11 @@ def export(
         inputs: Variables of the rates, such as "SUN", that the host will set besides `mechanism.inputs`.
     """
     from hotloop.chem.export.sources import sources
-    from hotloop.files import check_output_folder, staged_folder
-    from hotloop.kernel.expr import INTERNING
+    from hotloop.targets.standalone.folder import write_export
 
     if not isinstance(mechanism, Mechanism):
         raise InputError(f"export takes what hotloop.chem.load gives, not a {type(mechanism).__name__}.")
     check_choice(target)
     if target == "opencl":
         raise InputError("A mechanism can be exported for cpu or cuda, but not for opencl.")
-    if not isinstance(to, str | os.PathLike):
-        raise InputError(f"to must be the path of a folder, not {to!r:.40}.")
-    check_output_folder(folder := Path(to))
-    with INTERNING:
-        texts = sources(mechanism, target, [inputs] if isinstance(inputs, str) else inputs)
-    with staged_folder(folder) as scratch:
-        for name, text in texts.items():
-            (scratch / name).write_text(text, "utf-8")
-    return [folder / name for name in texts]
+    return write_export(to, lambda: sources(mechanism, target, [inputs] if isinstance(inputs, str) else inputs))

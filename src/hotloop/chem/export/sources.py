@@ -6,7 +6,6 @@ import math
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
-from string import Template
 
 from hotloop.chem.export.arguments import Code, procedures
 from hotloop.chem.export.chunks import Target
@@ -49,7 +48,7 @@ def sources(mechanism: Mechanism, target: str, more_inputs: Sequence[str]) -> di
 
 
 def _filled(template: str, **parts: object) -> str:
-    return Template(Path(__file__).with_name(template).read_text("utf-8")).substitute(parts)
+    return text.filled(Path(__file__).with_name(template), **parts)
 
 
 class _Names:

@@ -83,7 +83,7 @@ class GroupWriter:
 
     def settings(self, schedule: Schedule[Any]) -> dict[Expr, Operand]:
         """The values of the kernel's parameters for this group."""
-        batch = least(schedule.batch, schedule.deep.depth * (2 * MOST_COLUMNS // schedule.deep.columns))
+        batch = least(schedule.batch, schedule.deep.depth * (const(2 * MOST_COLUMNS) // schedule.deep.columns))
         values = {"batch": batch, "solo": schedule.solo_passes, "depth": schedule.deep.depth}
         for kind, tiling in (("single", schedule.single), ("deep", schedule.deep)):
             values |= {f"{kind}_columns": tiling.columns, f"{kind}_workers": tiling.workers}

@@ -21,6 +21,8 @@ static inline idx hotloop_claim(idx *counter) { return __atomic_fetch_add(counte
 static inline idx hotloop_append(unsigned *count, idx limit) { idx at = (*count)++; return at < limit ? at : limit; }
 #define hotloop_scatter(bits, pointer, indices, vector) for (unsigned rest = bits; rest; rest &= rest - 1) \\
   (pointer)[indices[__builtin_ctz(rest)]] = vector[__builtin_ctz(rest)]
+"""
+SHARED_PRELUDE = """\
 static inline void hotloop_publish(idx *counter, idx value) { __atomic_store_n(counter, value, __ATOMIC_RELEASE); }
 static inline void hotloop_await(idx *counter, idx value) {
   if (__atomic_load_n(counter, __ATOMIC_ACQUIRE) < value) hotloop_wait(counter, value);
@@ -53,10 +55,6 @@ def kind_of(parameter: Expr) -> str:
     return "p" if parameter.type.is_pointer else parameter.type.kind if parameter.type.kind in "fu" else "i"
 
 
-def _is_register(type: Type) -> bool:
-    return 16 <= type.size * type.lanes <= this_machine().vector_bytes
-
-
 def multiply_add(type: Type, loop: str) -> str:
     """A function's body. GCC would find the instruction in the loop, but takes ten times as long for thousands."""
     if (size := type.size * type.lanes) not in (32, 64):
@@ -67,10 +65,13 @@ def multiply_add(type: Type, loop: str) -> str:
 
 
 class CpuPrinter(Printer):
+    def is_register(self, type: Type) -> bool:
+        return 16 <= type.size * type.lanes <= this_machine().vector_bytes
+
     def source(self, entry: ir.Function, arguments: Sequence[Expr | None]) -> str:
         """A library whose `hotloop_kernel` calls the entry with the words at the places that `arguments` gives."""
         self.type(INDEX)
-        self.define("prelude", _PRELUDE)
+        self.define("prelude", _PRELUDE + SHARED_PRELUDE)
         places = {parameter: place for place, parameter in enumerate(arguments)}
         passed = [
             "&status" if parameter is ir.STATUS else f"words[{places[parameter]}].{_FIELDS[kind_of(parameter)]}"
@@ -88,7 +89,7 @@ class CpuPrinter(Printer):
             )
         else:
             instruction = f"vpmov{'z' if old.kind == 'u' else 's'}x{_WIDTHS[old.bits]}{_WIDTHS[new.bits]}"
-        if instruction is None or new.bits <= old.bits or not _is_register(new) or old.size * old.lanes < 4:
+        if instruction is None or new.bits <= old.bits or not self.is_register(new) or old.size * old.lanes < 4:
             return super().convert(old, new, vector)
         name, result = f"widen_{old}_to_{new}", self.type(new)
         body = f'{result} r; WIDEN("{instruction}", r, a, {super().convert(old, new, "a")}); return r;'
@@ -112,10 +113,10 @@ class CpuPrinter(Printer):
         return vector_operations.BODIES[node.op](self, node)
 
     def load_once(self, type: Type, load: str) -> str:
-        return f"KEEP({self.type(type)}, {load})" if _is_register(type) else load
+        return f"KEEP({self.type(type)}, {load})" if self.is_register(type) else load
 
     def store_past_cache(self, target: Expr, value: str) -> str:
-        if not _is_register(target.type):
+        if not self.is_register(target.type):
             return self.store(target, value)
         return f"STORE_PAST_CACHE({self.inline(target)}, ({value}));"
 

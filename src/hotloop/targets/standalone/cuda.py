@@ -12,6 +12,8 @@ from hotloop.targets.printer import Printer
 from hotloop.targets.standalone.procedures import Procedure
 from hotloop.targets.standalone.units import StandalonePrinter, prelude
 
+_USUAL_SHARED = 48 << 10  # bytes that a block may have without asking
+
 QUEUE = var("queue", INDEX.pointer)  # the first error, a stream for kernels, and one for copies
 IS_SOUND = equal(load(QUEUE, ZERO), 0)
 OPEN_QUEUE: ir.Block = [ir.Array(QUEUE, 3), ir.Intrinsic("open", (QUEUE,))]
@@ -37,9 +39,9 @@ class StandaloneCudaPrinter(StandalonePrinter, CudaPrinter):
     helper_qualifiers = "static __host__ __device__ inline"
     table_qualifiers = "static __device__ const"
 
-    def source_of(self, procedures: Mapping[Procedure, ir.Function]) -> str:
+    def source_of(self, procedures: Mapping[Procedure, ir.Function], *more_preludes: str) -> str:
         macros = [line for line in self.prelude.splitlines() if line.startswith("#define")]
-        return "\n".join([prelude("cuda_host.h"), *macros, "", self.library(procedures)])
+        return "\n".join([prelude("cuda_host.h", *more_preludes), *macros, "", self.library(procedures)])
 
     def unit(self, *entries: ir.Function) -> str:
         self._on_host = {function: None for entry in entries for function in ir.functions(entry)}
@@ -54,10 +56,11 @@ class StandaloneCudaPrinter(StandalonePrinter, CudaPrinter):
         if not isinstance(statement, ir.Launch):
             return super().statement(statement)
         kernel, arguments = statement.function, ", ".join(p.attr for p in statement.function.parameters)
-        blocks = self.inline(statement.blocks)
-        shape = f"(unsigned)({blocks}), {kernel.threads}, {shared_offsets(kernel)[1]}, hotloop_kernels(queue)"
+        blocks, shared = self.inline(statement.blocks), shared_offsets(kernel)[1]
+        shape = f"(unsigned)({blocks}), {kernel.threads}, {shared}, hotloop_kernels(queue)"
         return [
             f"if (!queue[0] && ({blocks}) > 0) {{",
+            *[f"  hotloop_allow_shared({kernel.name}, {shared});"] * (shared > _USUAL_SHARED),
             f"  {kernel.name}<<<{shape}>>>({arguments});",
             "  queue[0] = cudaGetLastError();",
             "}",
@@ -69,6 +72,8 @@ class StandaloneCudaPrinter(StandalonePrinter, CudaPrinter):
         return super().printable(node)
 
     def math_function(self, name: str, type: Type) -> str:
+        if name in ("fetch", "hidden"):
+            return f"hotloop_{name}"
         return f"hotloop_product{type.bits}" if name == "product" else super().math_function(name, type)
 
     def non_finite(self, value: float, suffix: str) -> str:

@@ -12,6 +12,13 @@
 #define hotloop_product32 hotloop_product64
 #endif
 
+#ifdef __CUDACC__
+#define hotloop_allow_shared(kernel, bytes) \
+  cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes)
+#else
+#define hotloop_allow_shared(kernel, bytes)
+#endif
+
 #define hotloop_allocate(bytes) (double *)malloc(bytes)
 #define hotloop_release free
 

@@ -32,7 +32,7 @@
 #define HOTLOOP_BLENDS_BY_LANE 0
 #endif
 
-#if defined __FMA__ || defined __ARM_FEATURE_FMA || defined __FP_FAST_FMA
+#if defined __FMA__ || defined __ARM_FEATURE_FMA || defined __FP_FAST_FMA || defined HOTLOOP_ALWAYS_FUSES
 #define HOTLOOP_FUSES 1
 #define HOTLOOP_FMA64 __builtin_fma
 #define HOTLOOP_FMA32 __builtin_fmaf

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from hotloop.kernel import ir
 from hotloop.kernel.types import Type
 from hotloop.targets.cpu.dialect import multiply_add
+from hotloop.targets.printer import Printer
 from hotloop.targets.standalone.procedures import Procedure
 from hotloop.targets.standalone.units import StandalonePrinter, prelude
 
@@ -21,14 +22,15 @@ class PortablePrinter(StandalonePrinter):
         return f"HOTLOOP_FMA{type.bits}" if name == "fma" else super().math_function(name, type)
 
     def lane_by_lane(self, function: str, type: Type, names: str) -> str:
-        loop = super().lane_by_lane(function, type, names)
         if function != self.math_function("fma", type):
-            return loop
+            return super().lane_by_lane(function, type, names)
+        loop = Printer.lane_by_lane(self, function, type, names)
         return f"\n#if HOTLOOP_FUSES\n{multiply_add(type, loop)}\n#else\n  return a * b + c;\n#endif\n"
 
     def blend(self, type: Type, mask: Type) -> str:
         by_lane = f"{self.type(type)} r; for (int i = 0; i < {type.lanes}; i++) r[i] = a[i] < 0 ? b[i] : c[i];"
-        return f"\n#if HOTLOOP_BLENDS_BY_LANE\n  {by_lane} return r;\n#else\n  {super().blend(type, mask)}\n#endif\n"
+        by_bits = Printer.blend(self, type, mask)
+        return f"\n#if HOTLOOP_BLENDS_BY_LANE\n  {by_lane} return r;\n#else\n  {by_bits}\n#endif\n"
 
 
 def portable_source(write: Callable[[PortablePrinter, int], Mapping[Procedure, ir.Function]]) -> str:

@@ -3,12 +3,25 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import count
+from pathlib import Path
+from string import Template
 
 _LONGEST_NAME = 63  # Fortran's limit
 _LONGEST_STEM = 32  # which leaves room for what is added to it
 _PIECE = 20  # characters of a Fortran string. Each may take four of a line's 132 bytes
+_KEYWORDS = """
+    alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class compl
+    concept const const_cast consteval constexpr constinit continue co_await co_return co_yield decltype default delete
+    do double dynamic_cast else enum explicit export extern false float for friend goto if inline int long mutable
+    namespace new noexcept not not_eq nullptr operator or or_eq private protected public register reinterpret_cast
+    requires restrict return short signed sizeof static static_assert static_cast struct switch template this
+    thread_local throw true try typedef typeid typename typeof typeof_unqual union unsigned using virtual void volatile
+    wchar_t while xor xor_eq
+"""
+_MACROS = "complex errno i386 imaginary linux math_errhandling noreturn stderr stdin stdout unix"
+_RESERVED = {*_KEYWORDS.split(), *_MACROS.split()}
 
 
 def _plain(name: str) -> str:
@@ -33,6 +46,21 @@ def identifiers(prefix: str, names: Sequence[str]) -> list[str]:
             wanted[place] = next(other for other in numbered if other.lower() not in owners)
             owners[wanted[place].lower()] = place
     return wanted
+
+
+def argument_names(names: Sequence[str], taken: Collection[str]) -> list[str]:
+    """Distinct names for a header that C and C++ read, and for Fortran, where those `taken` are in use."""
+    others = {name.lower() for name in taken}
+
+    def is_fit(name: str) -> bool:
+        is_macro = name.isupper() and (len(name) > 2 or name == "I")  # or may be
+        return not (name in _RESERVED or is_macro or name.lower() in others or name.lower().startswith("c_"))
+
+    return identifiers("", [name if is_fit(name) else f"{name}_" for name in map(stem, names)])
+
+
+def filled(template: Path, **parts: object) -> str:
+    return Template(template.read_text("utf-8")).substitute(parts)
 
 
 def c_string(text: str) -> str:
