@@ -96,9 +96,19 @@ def _extreme(beats: Callable[[Any, Any], Any], operations: Operations, *argument
         if kind_of(first) is kind_of(other) is int and isinstance(other if type(first) is int else first, Scalar):
             pick = least if beats is operator.lt else greatest
             first = Scalar(operations, pick(index_of(first), index_of(other)), int)
+        elif (found := _extreme_on_host(min if beats is operator.lt else max, operations, [first, other])) is not None:
+            first = found
         else:
             first = operations.choose(beats(other, first), partial(_itself, other), partial(_itself, first))
     return first
+
+
+def _extreme_on_host(function: Any, operations: Operations, pair: list[Any]) -> Any:
+    """Of two floats of one type. The plan then serves whichever wins."""
+    if not (any(isinstance(x, Scalar) for x in pair) and all(isinstance(x, Scalar | float) for x in pair)):
+        return None
+    is_alike = kind_of(pair[0]) is kind_of(pair[1]) and np.dtype(kind_of(pair[0])).kind == "f"
+    return arithmetic.on_host(operations, function, pair) if is_alike else None
 
 
 def _itself(value: Any) -> Any:
