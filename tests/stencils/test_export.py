@@ -70,7 +70,9 @@ def assert_as_numpy(export, function, *arguments, **options):
 
 def test_any_size_and_threads(tmp_path):
     export = exported(tmp_path, heat, field(100, 100), 10, 0.1)
-    for threads, shape in zip([1, 2, 3, 4, 4, 2], [(3, 3), (301, 413), (9, 9001), (2001, 9), (64, 640), (5, 77)], strict=True):
+    for threads, shape in zip(
+        [1, 2, 3, 4, 4, 2], [(3, 3), (301, 413), (9, 9001), (2001, 9), (64, 640), (5, 77)], strict=True
+    ):
         for steps in (0, 1, 23):
             assert_as_numpy(export, heat, field(*shape), steps, 0.2, threads=threads, keeps=steps > 1)
 
@@ -131,7 +133,7 @@ def test_the_hosts_arithmetic_follows_the_arguments(tmp_path):
         (0.1, 4, 3, shifts, "radius == 2"),
         (-0.1, 4, 2, shifts, "model_dt"),
         (2.0, 4, 2, shifts, "divide by zero"),
-        (0.1, 70, 2, shifts, "pow"),
+        (0.1, 70, 2, shifts, r"2 \*\* model_levels"),
         (0.1, 4, 2, shifts + 1, r"shifts\[1\]"),
     ]:
         with pytest.raises(StatusError, match=message):
@@ -146,7 +148,7 @@ def test_sums_and_functions_have_the_calls_bits_whatever_the_flags(tmp_path):
         assert Exported(paths, flags)(u, 0.7) == [compiled(u, 0.7)]
 
 
-def awkward(double, U, u, size, new, note="*/ ??/"):  # noqa: N803
+def awkward(double, U, u, size, new, note="*/ ??/"):
     if u[0, 0] < 0:
         raise ValueError('*/ "it\'s" ??/ \\\n é')
     double[...] = U * size + u[:, 1:] + new

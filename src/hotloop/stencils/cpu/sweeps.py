@@ -315,7 +315,7 @@ class _SweepWriter:
             if len(axes_of(touch.access)) == len(self.order) > 1:
                 access = substitute(touch.access, {COUNTERS[axis]: COUNTERS[axis] + touch.high[axis] + rows})
                 options = (access, leading.get(touch.buffer, access))
-                leading[touch.buffer] = max(options, key=lambda option: terms(self.memory.address(option))[1])
+                leading[touch.buffer] = max(options, key=lambda at: [terms(at.args[a])[1] for a in at.attr.order])
         return list(leading.values())
 
     def _lower(self, value: Expr) -> Expr:

@@ -102,7 +102,7 @@ class Entries:
         homes = {buffer: var(f"{buffer!r}_host", self._pointer(buffer).type) for buffer in staged}
         direct = {}  # new arrays that are made where the caller wants them
         for argument, buffer in {} if copies else self.outputs.arrays.items():
-            made = [array for array in self.memory.arrays if array in circle(buffer) and array.kind is Kind.ALLOCATED]
+            made = [array for array in self.outputs.held_by(buffer) if array.kind is Kind.ALLOCATED]
             if made and sum(other in circle(buffer) for other in self.outputs.arrays.values()) == 1:
                 direct[self._pointer(made[0])] = argument.variable
         own = [a for a in self.memory.arrays if a.kind is Kind.ALLOCATED and a not in work.driver.hidden]
@@ -160,7 +160,7 @@ class Entries:
 
     def _among(self, buffer: Buffer, values: dict[Buffer, Expr]) -> Expr:
         """The value for the array that the buffer has ended up holding."""
-        (_, value), *rest = [(a, values[a]) for a in self.memory.arrays if a in self.program.aliases.circle(buffer)]
+        (_, value), *rest = [(array, values[array]) for array in self.outputs.held_by(buffer)]
         for array, other in rest:
             value = select(equal(self._tag(buffer), self.memory.arrays.index(array)), other, value)
         return value
@@ -183,7 +183,9 @@ class Entries:
         ]
         for argument, buffer in self.outputs.arrays.items():
             target, holder = argument.variable, self._holder(buffer)
-            block.append(ir.If(unequal(_address(target), _address(holder)), [_move(target, holder, bytes_of(argument))]))
+            block.append(
+                ir.If(unequal(_address(target), _address(holder)), [_move(target, holder, bytes_of(argument))])
+            )
         if (fault := self.work.driver.plan.recorder.fault) is None:
             return block
         return [conclude(cast(self._read(fault), INDEX)), ir.If(equal(load(ir.STATUS, ZERO), 0), block)]

@@ -44,7 +44,9 @@ class Example:
             for place, (source, name) in enumerate(zip(host.arguments, [*names, *keywords], strict=True))
         }
         self.varying = set(host.arguments)  # all that depends on an argument
-        for (key, _), source in host.derived.items():  # type: ignore[misc]
+        identities: dict[Any, Source] = host.derived
+        self.keys = {source: key for (key, _), source in identities.items()}  # what each applies to its operands
+        for source, key in self.keys.items():
             if source in self.values:
                 self._trace(source, key)
 

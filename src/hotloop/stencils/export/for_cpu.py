@@ -64,5 +64,5 @@ class Processor:
 def _in_plain_mode(function: ir.Function) -> ir.Function:
     """The caller may trap exceptions, or flush subnormals."""
     mode, call = var("mode"), ir.Call(function, function.parameters)
-    body = [ir.Intrinsic("plain_float_mode", (), mode), call, ir.Intrinsic("set_float_mode", (mode,))]
+    body: ir.Block = [ir.Intrinsic("plain_float_mode", (), mode), call, ir.Intrinsic("set_float_mode", (mode,))]
     return replace(function, name=f"plainly{function.name}", body=body)

@@ -85,7 +85,7 @@ def _with_fetches(block: ir.Block) -> list[ir.Statement]:
 def _with_queue(function: ir.Function) -> ir.Function:
     inner = replace(function, parameters=(*function.parameters, QUEUE), body=_with_fetches(function.body))
     stream = Expr("cast", INDEX, (STREAM,)) if STREAM in function.parameters else ZERO
-    body = [
+    body: ir.Block = [
         ir.Array(QUEUE, 3),
         *(ir.assign(load(QUEUE, const(place)), value) for place, value in enumerate((ZERO, stream, stream))),
         ir.Call(inner, inner.parameters),

@@ -12,7 +12,10 @@ from hotloop.targets.standalone.procedures import SPELLINGS, Procedure, wrapped
 from hotloop.targets.standalone.text import fortran_string
 
 # What the module uses where the arguments are seen.
-NAMES = ("status", "workspace", "stream", "shapes", "outcome", "size", "shape", "any", "int", "present", "trim")
+NAMES = [
+    *("status", "workspace", "stream", "shapes", "outcome", "size", "shape", "any", "int", "present", "trim"),
+    *("c_run", "c_shapes", "c_ptr", *(kind.partition("(")[2][:-1] for _, kind in SPELLINGS.values())),
+]
 _LONGEST_MESSAGE = 400
 _JOINT = " &\n    "
 
@@ -33,7 +36,9 @@ def parts(stem: str, entries: Entries, procedures: Mapping[str, Procedure]) -> d
     checks, done = [], 0
     for array in (array for array in entries.arrays if array.shape):
         first, done = done + 1, done + len(array.shape or ())
-        checks.append(f"if (any(shape({array.name}, c_long_long) /= shapes({done}:{first}:-1))) outcome = {Code.BAD_SHAPE}")
+        checks.append(
+            f"if (any(shape({array.name}, c_long_long) /= shapes({done}:{first}:-1))) outcome = {Code.BAD_SHAPE}"
+        )
     body = [
         wrapped("outcome = c_shapes(", [*given, "shapes"], ")", _JOINT),
         "if (outcome == 0) then",

@@ -128,7 +128,9 @@ def _extreme(function: Any, operands: Sequence[Number], kind: type, require: Req
         wins = new[0] < old[0] if function is min else new[0] > old[0]
         return tuple(select(wins, *pair) for pair in zip(new, old, strict=True))
 
-    options = [(cast(x.expr, common), cast(x.expr, type_of(kind)), const(x.kind is kind, BOOL)) for x in operands]
+    options: list[tuple[Expr, ...]] = [
+        (cast(x.expr, common), cast(x.expr, type_of(kind)), const(x.kind is kind, BOOL)) for x in operands
+    ]
     _, value, is_same_kind = reduce(better, options)
     require(is_same_kind, f"to be of type {kind.__name__}")
     return value

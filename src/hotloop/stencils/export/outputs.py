@@ -12,6 +12,7 @@ from hotloop.kernel.expr import Expr, cast, equal, select
 from hotloop.kernel.python.host import Source
 from hotloop.kernel.types import I32, INDEX, Type
 from hotloop.stencils.export.inputs import Argument, Inputs
+from hotloop.stencils.memory import Memory
 from hotloop.stencils.program import Buffer, Kind
 from hotloop.stencils.reader.results import Result
 from hotloop.stencils.reader.values import is_number, type_of
@@ -36,7 +37,7 @@ class Outputs:
         self.choices: dict[Argument, Choice] = {}
         self.arguments: list[Argument] = []
         self.sources: list[Source] = []
-        result = plan.result
+        self._memory, result = Memory(plan.program, {}), plan.result
         for part in _parts(result):
             if part.is_deferred:
                 cause = "it assigns to an attribute, or appends to a list of the caller's"
@@ -75,9 +76,13 @@ class Outputs:
     def _number(self, name: str, type: Type, value: Callable[[Reader], Expr]) -> None:
         self.numbers[self._add(Argument(name, type, (), is_written=True))] = value
 
+    def held_by(self, buffer: Buffer) -> list[Buffer]:
+        """The arrays that a buffer may hold in the end."""
+        circle = self._memory.program.aliases.circle(buffer) if buffer in self._memory.rebound else [buffer]
+        return [array for array in self._memory.arrays if array in circle]
+
     def _array(self, buffer: Buffer, name: str) -> None:
-        circle = self.example.plan.program.aliases.circle(buffer)
-        held = [member for member in circle if member.kind is not Kind.SLOT]
+        held = self.held_by(buffer)
         if all(member in self.inputs.arrays for member in held):
             if len(held) > 1:
                 options = [array for array in self.inputs.arrays if array in held]

@@ -9,7 +9,21 @@ from typing import Any
 import numpy as np
 
 from hotloop.kernel import ir
-from hotloop.kernel.expr import ZERO, Expr, all_of, any_of, cast, const, equal, load, rewrite, substitute, var
+from hotloop.kernel.expr import (
+    ZERO,
+    Expr,
+    all_of,
+    any_of,
+    cast,
+    const,
+    equal,
+    linear,
+    load,
+    rewrite,
+    substitute,
+    terms,
+    var,
+)
 from hotloop.kernel.python.host import Source
 from hotloop.kernel.types import BOOL, F64, INDEX
 from hotloop.kernel.ufuncs import is_special_exponent
@@ -26,6 +40,8 @@ from hotloop.targets.printer import Printer
 _OF_STRUCTURE = (type, len, tuple, hasattr, layout)  # the signature settles these
 _OF_SHARING = (operator.is_, may_overlap, share_elements)
 _OPPOSITES = {"lt": "le", "le": "lt", "eq": "ne", "ne": "eq"}
+_SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
+_SYMBOLS |= {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 _LONGEST_TEXT = 120
 
 
@@ -35,7 +51,6 @@ class Prologue:
         self.block: list[ir.Statement] = []
         self.fixed: dict[str, Any] = {}  # the arguments that are left out of the signature
         plan = self.example.plan
-        self._keys: dict[Source, Any] = {source: key[0] for key, source in plan.host.derived.items()}  # type: ignore[index]
         self._numbers: dict[Source, Number] = {}
         self._texts: dict[Source, str] = {}
         self._names: dict[Expr, Expr] = {}  # how messages show each symbol
@@ -68,6 +83,13 @@ class Prologue:
         value = self.inputs.resolve(value)
         if value.op == "not" and (inner := value.args[0]).op in _OPPOSITES:
             value = Expr(_OPPOSITES[inner.op], BOOL, inner.args[:: -1 if inner.op in ("lt", "le") else 1])
+        if value.op in _OPPOSITES and value.args[0].type == INDEX:  # with no negative terms on either side
+            factors, constant = terms(value.args[0] - value.args[1])
+            left, right = (
+                linear(((atom, max(sign * n, 0)) for atom, n in factors.items()), max(sign * constant, 0))
+                for sign in (1, -1)
+            )
+            value = Expr(value.op, BOOL, (left, right))
         return re.sub(r"\b(min|max|floordiv|mod)_idx\(", r"\1(", Printer().inline(substitute(value, self._names)))
 
     def number(self, source: Source) -> Number:
@@ -89,14 +111,14 @@ class Prologue:
         return self._numbers[source]
 
     def _work_out(self, source: Source) -> Expr:
-        key, values = self._keys[source], self.example.values
+        key, values = self.example.keys[source], self.example.values
         name = "linear" if isinstance(key, Expr) else getattr(source.function, "__name__", "a function")
         is_element = isinstance(values[source.operands[0]], np.ndarray)
         operands = [self.number(operand) for operand in source.operands[is_element:]]
         texts = [self._texts[operand] for operand in source.operands[is_element:]]
         if is_element:
             return self._element(source, [cast(index.expr, INDEX) for index in operands], ", ".join(texts))
-        text = self.describe(key) if isinstance(key, Expr) else f"{name}({', '.join(texts)})"
+        text = self.describe(key) if isinstance(key, Expr) else _applied(name, texts)
         self._texts[source] = text = text if len(text) < _LONGEST_TEXT else f"{name}(...)"
 
         def require(condition: Expr, what: str) -> None:
@@ -137,4 +159,12 @@ class Prologue:
                 self.block += self.statuses.require(equal(exponent, value), f"{text} == {value}")
         elif source.function not in _OF_STRUCTURE:
             found = self.number(source).expr
-            self.block += self.statuses.require(equal(found, value), f"{self._texts[source]} == {value}")
+            text = self._texts[source.operands[0] if source.function is bool else source]
+            text = f"{text} to be {value}" if found.type == BOOL else f"{text} == {value}"
+            self.block += self.statuses.require(equal(found, value), text)
+
+
+def _applied(name: str, operands: list[str]) -> str:
+    if name not in _SYMBOLS:
+        return f"{name}({', '.join(operands)})"
+    return f" {_SYMBOLS[name]} ".join(f"({text})" if " " in text else text for text in operands)

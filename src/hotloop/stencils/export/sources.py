@@ -110,11 +110,15 @@ def _notes(entries: Entries, arguments: Sequence[Argument]) -> list[str]:
     for argument in arguments:
         if argument in outputs.choices:
             options = enumerate(outputs.choices[argument].options)
-            note = "which array it returns: " + ", ".join(f"{n} for {entries.inputs.arrays[a].name}" for n, a in options)
+            note = "which array it returns: " + ", ".join(
+                f"{n} for {entries.inputs.arrays[a].name}" for n, a in options
+            )
         elif argument in outputs.numbers:
             note = "takes the number that it returns, unless NULL"
         elif argument.shape is not None:
-            use = "takes what it returns" if argument in outputs.arrays else "written" if argument.is_written else "read"
+            use = (
+                "takes what it returns" if argument in outputs.arrays else "written" if argument.is_written else "read"
+            )
             note = "".join(f"[{prologue.describe(extent)}]" for extent in argument.shape) + f", {use}"
         else:
             continue
@@ -129,5 +133,7 @@ def _notes(entries: Entries, arguments: Sequence[Argument]) -> list[str]:
 
 
 def _shown(value: Any) -> str:
-    is_plain = value is None or isinstance(value, bool | np.generic | str | enum.Enum | np.dtype | slice | range | tuple)
+    is_plain = value is None or isinstance(
+        value, bool | np.generic | str | enum.Enum | np.dtype | slice | range | tuple
+    )
     return f"{value!r:.80}" if is_plain else str(getattr(value, "__name__", type(value).__name__))

@@ -13,6 +13,7 @@
 #endif
 
 #ifdef __CUDACC__
+#pragma nv_diag_suppress 177, 186, 550 /* what is not used, and unsigned comparisons with 0 */
 #define hotloop_allow_shared(kernel, bytes) \
   cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes)
 #else

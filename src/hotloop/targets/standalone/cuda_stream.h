@@ -1,8 +1,4 @@
 /* For work on the caller's stream, which is the queue's only one. */
-#ifdef __CUDACC__
-#pragma nv_diag_suppress 177, 186, 550 /* what is not used, and unsigned comparisons with 0 */
-#endif
-
 #define hotloop_interrupted() (queue[0] != 0)
 #define hotloop_move(target, source, bytes) hotloop_copy(queue, target, source, bytes)
 #define hotloop_give_back cudaFree

@@ -34,8 +34,9 @@ class OpenMpPrinter(PortablePrinter, CpuPrinter):
 
     def function(self, function: ir.Function) -> str:
         texts = {}
-        for self._vector_bytes, functions in self._versions.items():
-            texts[self._vector_bytes] = super().function(functions.get(function.name, function))
+        for size, functions in self._versions.items():
+            self._vector_bytes = size
+            texts[size] = super().function(functions.get(function.name, function))
         if len({*texts.values()}) == 1:
             return texts[self._vector_bytes]
         return "#" + "#el".join(f"if HOTLOOP_VECTOR_BYTES == {n}\n{text}\n" for n, text in texts.items()) + "#endif"

@@ -57,7 +57,9 @@ class Procedure:
 
     def definition(self, body: ir.Function) -> str:
         passed = (
-            "&status" if p is ir.STATUS else f"({self._c_type(p)})" * (self._is_constant(p) or p in self.c_types) + p.attr
+            "&status"
+            if p is ir.STATUS
+            else f"({self._c_type(p)})" * (self._is_constant(p) or p in self.c_types) + p.attr
             for p in body.parameters
         )
         unused = "".join(f"  (void){a.attr};\n" for a in self.arguments if a not in body.parameters)

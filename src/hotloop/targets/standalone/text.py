@@ -54,7 +54,7 @@ def argument_names(names: Sequence[str], taken: Collection[str]) -> list[str]:
 
     def is_fit(name: str) -> bool:
         is_macro = name.isupper() and (len(name) > 2 or name == "I")  # or may be
-        return not (name in _RESERVED or is_macro or name.lower() in others or name.lower().startswith("c_"))
+        return not (name in _RESERVED or is_macro or name.lower() in others)
 
     return identifiers("", [name if is_fit(name) else f"{name}_" for name in map(stem, names)])
 
