@@ -22,6 +22,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """Loads an application on first use, so that `import hotloop` stays quick."""
-    if name in ("bioheat", "chem", "fuse", "search"):
+    if name in ("bioheat", "chem", "fuse", "mpi", "search"):
         return importlib.import_module(f"hotloop.{name}")
     raise AttributeError(f"module 'hotloop' has no attribute '{name}'")

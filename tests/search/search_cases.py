@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
@@ -12,6 +13,8 @@ from hotloop.search.on_cpu import CpuWorker
 # OEIS A000170, from 0.
 QUEENS = [1, 1, 0, 0, 2, 10, 4, 40, 92, 352, 724, 2680, 14200, 73712, 365596, 2279184]
 NEVER = 30  # queens, for a search that must be stopped
+
+SCRIPTS = Path(__file__).with_name("search_scripts.py")
 
 
 class Number(NamedTuple):

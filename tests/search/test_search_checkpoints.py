@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import search_cases as cases
-from search_cases import NEVER, QUEENS, Debt, Numbers, fees, slowly
-from search_launching import SCRIPTS, run_python, run_script
+from launching import run_python, run_script
+from search_cases import NEVER, QUEENS, SCRIPTS, Debt, Numbers, fees, slowly
 
 import hotloop
 from hotloop.search import FlowShop, QuadraticAssignment, Queens, checkpoint, count, maximize, minimize, solutions
@@ -36,7 +36,7 @@ def assert_refused(path, cause, search, problem, **options):
 
 
 def test_kill_at_random_moments(tmp_path):
-    run_script("killed_at_random", tmp_path)
+    run_script(SCRIPTS, "killed_at_random", tmp_path)
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])

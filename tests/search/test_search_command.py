@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from launching import run_python
 from search_cases import cost, least_cost, least_makespan, makespan
-from search_launching import run_python
 
 from hotloop.cli import main
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import search_cases as cases
 from devices import on, require
-from search_cases import NEVER, QUEENS, Debt, Numbers, fees, slowly
-from search_launching import run_script
+from launching import run_script
+from search_cases import NEVER, QUEENS, SCRIPTS, Debt, Numbers, fees, slowly
 
 import hotloop
 from hotloop.errors import BoundsError
@@ -142,7 +142,7 @@ def test_oclgrind_finds_no_race_and_no_bad_access(tmp_path):
     """It exits 0 whatever it finds, so its log is the result."""
     require(shutil.which("oclgrind") and find_spec("pyopencl"), "Oclgrind")
     log = tmp_path / "log"
-    run_script("every_kind_of_launch", under=["oclgrind", "--data-races", "--uniform-writes", "--log", log])
+    run_script(SCRIPTS, "every_kind_of_launch", under=["oclgrind", "--data-races", "--uniform-writes", "--log", log])
     assert log.read_text() == ""
 
 

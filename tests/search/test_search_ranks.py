@@ -1,8 +1,8 @@
 """Under mpiexec. Most of the cases are in `search_scripts.on_ranks`, so that they share a launch."""
 
 import pytest
-from search_cases import NEVER
-from search_launching import SCRIPTS, run_python, run_script
+from launching import run_python, run_script
+from search_cases import NEVER, SCRIPTS
 
 from hotloop.search import Queens, count
 
@@ -10,7 +10,7 @@ from hotloop.search import Queens, count
 @pytest.mark.parametrize("ranks", [1, 2, 3, 4])
 def test_answers_and_sharing(ranks, tmp_path):
     """With three, also limits, checkpoints and errors."""
-    run_script("on_ranks", tmp_path, ranks=ranks)
+    run_script(SCRIPTS, "on_ranks", tmp_path, ranks=ranks)
 
 
 def test_ctrl_c_on_one_rank_ends_the_job():

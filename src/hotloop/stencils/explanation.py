@@ -62,7 +62,11 @@ class Explainer(ABC):
             if isinstance(step, Repeat) and _only_checks(self.plan.program, step.loop):
                 yield f"check the indices at {place(step.loop.place)}"
             elif isinstance(step, Repeat):
-                yield f"{self._loop(step.loop)}, not blocked in time, because {step.reason}:"
+                first, last = step.loop.body[:1], step.loop.body[-1:]
+                if [*map(type, (*first, *last))] == [Handover, Loop] and len(step.loop.body) == 3:
+                    yield f"for each stretch of the loop at {place(step.loop.place)}:"
+                else:
+                    yield f"{self._loop(step.loop)}, not blocked in time, because {step.reason}:"
                 yield from ("  " + line for line in self.steps(step.body))
             elif isinstance(step, Handover):
                 yield step.name

@@ -9,6 +9,7 @@ from hotloop.errors import InputError
 from hotloop.stencils.backend import Backend
 from hotloop.stencils.cpu.backend import CpuBackend
 from hotloop.stencils.plans import Call, Plan
+from hotloop.targets.arrays import is_distributed
 from hotloop.targets.choice import check_arrays, check_choice
 
 
@@ -37,6 +38,10 @@ class Options:
 
     def backend(self, plan: Plan, call: Call) -> Backend[Any]:
         check_arrays(self.target, plan.device_arrays(call))
+        if any(is_distributed(call.values[source]) for source in plan.recorder.given.values()):
+            from hotloop.stencils.ranks.backend import RanksBackend
+
+            return RanksBackend(plan, call, self)
         if self.target == "cpu":
             return CpuBackend(plan, call, self)
         from hotloop.stencils.gpu.backend import GpuBackend

@@ -208,13 +208,13 @@ Limits: TypeAlias = tuple[int | None, int | None]  # the first index and one pas
 
 @dataclass(frozen=True, eq=False)
 class Handover:
-    """Lets the host act on packed arrays that it gave, between statements that one thread runs in turn."""
+    """Lets the host act on arrays that it gave, between statements that one thread runs in turn."""
 
     name: str
     action: Callable[[], None]
     before: Sequence[Statement] = ()
-    shown: Mapping[Buffer, int] = field(default_factory=dict)  # how many first elements the action reads
-    changed: Mapping[Buffer, int] = field(default_factory=dict)  # and writes
+    shown: Sequence[Buffer] = ()  # what the action reads
+    changed: Sequence[Buffer] = ()  # and writes
     after: Sequence[Statement] = ()
     # Along some axes, the part of each array that `after` leaves alone. Work that stays within it need not wait.
     intact: Mapping[Buffer, Mapping[int, Limits]] = field(default_factory=dict)
@@ -263,6 +263,16 @@ def map_statements(block: Block, change: Callable[[Statement], Block]) -> list[N
         else:
             result += change(node) if isinstance(node, Statement) else [node]
     return result
+
+
+def with_counter(block: Block, counter: Expr, value: Expr) -> list[Node]:
+    done: list[Node] = []
+    for node in block:
+        if isinstance(node, Loop):
+            count, body = substitute(node.count, {counter: value}), with_counter(node.body, counter, value)
+            node = replace(node, count=count, body=body)
+        done.append(node.substituted({counter: value}) if isinstance(node, Statement) else node)
+    return done
 
 
 @dataclass

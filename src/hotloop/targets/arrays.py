@@ -1,21 +1,23 @@
-"""Asks the same questions of NumPy's arrays and of those on a device."""
+"""Asks the same questions of NumPy's arrays, of those on a device, and of those across ranks."""
 
 from __future__ import annotations
 
 import sys
+from collections.abc import Hashable
 from importlib import import_module
+from math import prod
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 if TYPE_CHECKING:
-    from hotloop.targets.gpu.device import Device, DeviceArray
+    from hotloop.targets.gpu.device import DeviceArray
 
 _CUDA_MEMORY = (2, 13)  # DLPack's numbers for device and for managed memory
 _FIRST_PAGE = 4096  # NumPy takes address 0 for no memory
 
-Geometry = tuple[tuple[int, ...], tuple[int, ...], np.dtype[Any], bool, "Device | None"]
+Geometry = tuple[tuple[int, ...], tuple[int, ...], np.dtype[Any], bool, Hashable]
 
 
 def target_of(value: Any) -> str | None:
@@ -29,15 +31,24 @@ def target_of(value: Any) -> str | None:
     )
 
 
+def is_distributed(value: Any) -> bool:
+    module = sys.modules.get("hotloop.targets.distributed")
+    return module is not None and isinstance(value, module.DistributedArray)
+
+
 def describe(array: Any) -> DeviceArray:
     described: DeviceArray = import_module(f"hotloop.targets.gpu.{target_of(array)}").describe(array)
     return described
 
 
 def geometry(array: Any) -> Geometry:
-    """All that a kernel needs to know of an array but its address: shape, strides, dtype, writability and device."""
+    """All that a kernel must know of an array but its address: shape, strides, dtype, writability and place."""
     if isinstance(array, np.ndarray):
         return array.shape, array.strides, array.dtype, array.flags.behaved, None
+    if is_distributed(array):
+        sizes = [max(array.shape[axis], 1) for axis in array.order]
+        strides = (array.dtype.itemsize * prod(sizes[array.order.index(axis) + 1 :]) for axis in range(array.ndim))
+        return array.shape, tuple(strides), array.dtype, True, (array.ranks, array.blocks)
     found = describe(array)
     return found.shape, found.strides, found.dtype, found.is_writable, found.device
 
@@ -58,6 +69,7 @@ def share_elements(a: Any, b: Any) -> bool:
 
 def _comparable(a: Any, b: Any) -> tuple[Any, Any] | None:
     """NumPy arrays at the same addresses. Those that stand for a device's must never be read."""
+    a, b = (array.storage if is_distributed(array) else array for array in (a, b))
     if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
         return (a, b) if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) else None
     first, second = describe(a), describe(b)

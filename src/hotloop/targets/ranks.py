@@ -7,23 +7,28 @@ import os
 import sys
 import time
 import traceback
+import zlib
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from hotloop.errors import Error, ToolchainError
+from hotloop.errors import Error, InputError, ToolchainError
 from hotloop.targets.cpu.machine import usable_cores
 
+Array = np.ndarray[Any, Any]
 Table = np.ndarray[Any, np.dtype[np.int64]]
 
 _SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE")
 _NAP = 0.001  # seconds. MPI's own waits spin, and ignore Ctrl-C
 _TIME_TO_TIDY = 0.5  # seconds, in which the first rank can remove what it has half written
 _INTERRUPTED = 130
+_ARRAYS = 1  # the tag of posted messages
+_LONGEST_MESSAGE = 1 << 30  # bytes, since older libraries count in 32 bits
 
 
 class Ranks:
@@ -63,10 +68,25 @@ class Ranks:
         if item is not None:
             take(item)
 
+    def post(self, sends: Mapping[int, Array], receives: Mapping[int, Array]) -> Callable[[], None]:
+        """Starts one message to or from each of some ranks, in packed arrays. Gives a function that waits for all."""
+        return lambda: None
+
+    def combine(self, array: Array, operation: np.ufunc) -> None:
+        """In place, and with the same bits on every rank and in every run."""
+
+    @contextmanager
+    def agreeing(self, describe: Callable[[], object], what: str) -> Iterator[None]:
+        """At the end, every rank raises an error if one has, or if their descriptions differ. It is quick."""
+        yield
+
+
+_ALONE = Ranks()
+
 
 class _MpiRanks(Ranks):
     def __init__(self, mpi: Any, world: Any) -> None:
-        self._world = world
+        self._mpi, self._world = mpi, world
         self.rank, self.size = self._world.rank, self._world.size
         node = self._world.Split_type(mpi.COMM_TYPE_SHARED)
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(usable_cores()))
@@ -117,14 +137,61 @@ class _MpiRanks(Ranks):
         _wait_until(lambda: self._world.iprobe(rank))
         return self._world.recv(source=rank)
 
+    def post(self, sends: Mapping[int, Array], receives: Mapping[int, Array]) -> Callable[[], None]:
+        requests = [
+            start(piece, rank, _ARRAYS)
+            for start, arrays in ((self._world.Irecv, receives), (self._world.Isend, sends))
+            for rank, array in arrays.items()
+            for piece in _pieces(array)
+        ]
+        are_done = partial(self._mpi.Request.Testall, requests)
+        are_done()  # many libraries begin a long message only when asked
+        return partial(_wait_until, are_done, 0)
 
-@contextmanager
-def launched(comm: Any = None) -> Iterator[Ranks]:
-    """Those of a communicator, or else all. mpi4py is imported only if a launcher has started several processes."""
+    def combine(self, array: Array, operation: np.ufunc) -> None:
+        """Up a tree and down again. MPI's own reductions promise neither the order nor NumPy's handling of NaN."""
+        distance, other = 1, np.empty_like(array)
+        while distance < self.size and not self.rank & distance:
+            if self.rank + distance < self.size:
+                self.post({}, {self.rank + distance: other})()
+                with np.errstate(all="ignore"):
+                    operation(array, other, out=array)
+            distance *= 2
+        if self.rank:
+            self.post({self.rank - distance: array}, {})()
+        for piece in _pieces(array):
+            _wait_until(self._world.Ibcast(piece).Test, 0)
+
+    @contextmanager
+    def agreeing(self, describe: Callable[[], object], what: str) -> Iterator[None]:
+        own, digest = None, -1
+        try:
+            yield
+            digest = zlib.crc32(repr(describe()).encode())
+        except Exception as error:
+            own = error
+        extremes = np.array([digest, -digest])
+        _wait_until(self._world.Iallreduce(self._mpi.IN_PLACE, extremes, self._mpi.MIN).Test, 0)
+        if extremes[0] < 0:
+            with self.together(tell_all=True):
+                if own:
+                    raise own
+        if extremes.sum():
+            raise InputError(f"Every rank must make the same call, but they differ in {what}.")
+
+
+def _pieces(array: Array) -> list[Array]:
+    flat = array.reshape(-1).view(np.uint8)
+    return [flat[first : first + _LONGEST_MESSAGE] for first in range(0, len(flat), _LONGEST_MESSAGE)]
+
+
+def _library(comm: Any) -> Any:
+    """mpi4py's MPI. It is imported only if a launcher has started several processes, and is None otherwise."""
+    if comm is not None and not (hasattr(comm, "Dup") and comm):
+        raise InputError(f"comm must be an mpi4py communicator that this rank belongs to, not {comm!r}.")
     count = next((int(text) for name in _SIZES if (text := os.environ.get(name, "")).isdecimal()), None)
     if comm.size == 1 if comm is not None else count == 1 or (count is None and "PMIX_RANK" not in os.environ):
-        yield Ranks()
-        return
+        return None
     try:
         from mpi4py import MPI, run
     except (ImportError, RuntimeError) as error:
@@ -134,13 +201,38 @@ def launched(comm: Any = None) -> Iterator[Ranks]:
     if count not in (None, MPI.COMM_WORLD.size):
         raise ToolchainError("mpi4py uses another MPI library than this mpiexec. Start the job with that library's.")
     _abort_after_a_traceback(run)
-    world = (MPI.COMM_WORLD if comm is None else comm).Dup()  # apart from the caller's own messages
-    ranks = _MpiRanks(MPI, world)
+    return MPI
+
+
+def lasting(comm: Any = None) -> Ranks:
+    """As `launched`, but one object for as long as the communicator exists."""
+    if (mpi := _library(comm)) is None:
+        return _ALONE
+    comm, key = mpi.COMM_WORLD if comm is None else comm, _attribute_key(mpi)
+    if comm.Get_attr(key) is None:
+        comm.Set_attr(key, _MpiRanks(mpi, comm.Dup()))
+    ranks: Ranks = comm.Get_attr(key)
+    return ranks
+
+
+@cache
+def _attribute_key(mpi: Any) -> int:
+    return int(mpi.Comm.Create_keyval())
+
+
+@contextmanager
+def launched(comm: Any = None) -> Iterator[Ranks]:
+    """Those of a communicator, or else all."""
+    if (mpi := _library(comm)) is None:
+        yield _ALONE
+        return
+    world = (mpi.COMM_WORLD if comm is None else comm).Dup()  # apart from the caller's own messages
+    ranks = _MpiRanks(mpi, world)
     try:
         yield ranks
     except KeyboardInterrupt:
         time.sleep(_TIME_TO_TIDY if ranks.rank else 0)
-        run.set_abort_status(_INTERRUPTED)  # the others may not have had the signal
+        import_module("mpi4py.run").set_abort_status(_INTERRUPTED)  # the others may not have had the signal
         raise
     except Exception:
         world.Free()
@@ -154,8 +246,8 @@ def _abort_after_a_traceback(run: Any) -> None:
 
     @atexit.register
     def abort() -> None:
-        if isinstance(getattr(sys, "last_value", None), Exception) and not hasattr(sys, "ps1"):
-            run.set_abort_status(1)
+        if (error := getattr(sys, "last_value", None)) is not None and not hasattr(sys, "ps1"):
+            run.set_abort_status(_INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1)
 
 
 def share_of_cores(own: Collection[int], of_node: Sequence[Collection[int]]) -> int:
@@ -165,10 +257,13 @@ def share_of_cores(own: Collection[int], of_node: Sequence[Collection[int]]) -> 
 
 
 def _wait_until(is_done: Callable[[], Any], nap: float = _NAP) -> None:
-    """Quick replies are common, so the first naps are short."""
+    """Quick replies are common, so the first naps are short. With no nap, it only gives way to other processes."""
     pause = _NAP / 16
     while not is_done():
-        time.sleep(pause := min(2 * pause, nap))
+        if nap:
+            time.sleep(pause := min(2 * pause, nap))
+        else:
+            os.sched_yield()
 
 
 def _portable(error: Exception, rank: int) -> Exception:

@@ -13,7 +13,7 @@ from hotloop.kernel.expr import walk
 from hotloop.kernel.python.host import Replay, Source
 from hotloop.stencils.groups import Group, Repeat
 from hotloop.stencils.plans import Plan
-from hotloop.stencils.program import Kind, Rebind, without_locals
+from hotloop.stencils.program import Handover, Kind, Rebind, without_locals
 from hotloop.stencils.reader.results import Result, sources_of
 
 _OPERATIONS = {
@@ -38,10 +38,10 @@ class Interpreted:
         plan = next((plan for plan in self.plans if plan.match(arguments)), None)
         if plan is None:
             self.plans.append(plan := Plan(self.function, arguments, []))
-        return _Run(plan, arguments, self.random).result()
+        return Run(plan, arguments, self.random).result()
 
 
-class _Run:
+class Run:
     def __init__(self, plan, arguments, random):
         self.plan, self.random = plan, random
         values = plan.match(arguments).values
@@ -91,8 +91,18 @@ class _Run:
 
     def run(self, steps):
         for step in steps:
-            if isinstance(step, Group):
+            if isinstance(step, Group) and step.head_start:
+                start = {b: array.copy() if b.kind is Kind.SCALAR else array for b, array in self.arrays.items()}
+                self.run_group(step, is_ahead=True)
+                self.arrays = start
+                self.run([step.head_start.handover])
+                self.run_group(step, is_ahead=False)
+            elif isinstance(step, Group):
                 self.run_group(step)
+            elif isinstance(step, Handover):
+                self.run(step.before)
+                step.action()
+                self.run(step.after)
             elif isinstance(step, Repeat):
                 for done in range(self.number(step.loop.count)):
                     self.variables[step.loop.counter] = done
@@ -116,7 +126,7 @@ class _Run:
             value = self.evaluate(value)
             array[index] = value if any(part.ndim for part in index) else value.reshape(-1)[-1]
 
-    def run_group(self, group):
+    def run_group(self, group, is_ahead=None):
         passes = 1 if group.loop is None else self.number(group.loop.count)
         cuts = {}
         for axis in self.random.sample(list(group.slants), len(group.slants)):
@@ -139,10 +149,10 @@ class _Run:
                 for node in group.body:
                     if node not in group.positions:
                         self.run([node])
-                    elif self.enter(group, node, dict(zip(cuts, tile, strict=True)), age):
+                    elif self.enter(group, node, dict(zip(cuts, tile, strict=True)), age, is_ahead):
                         self.compute(node)
 
-    def enter(self, group, stage, tile, age):
+    def enter(self, group, stage, tile, age, is_ahead=None):
         """Sets the counters to the points of a stage that lie in a tile. Gives whether there are any."""
         extents = [max(self.number(extent), 0) for extent in stage.extents]
         points = np.indices(extents).reshape(len(extents), int(np.prod(extents)))
@@ -155,6 +165,13 @@ class _Run:
                 position = (position - lag) % self.number(slant.period)
             position = position + lag * slant.lean
             is_inside &= (first <= position) & (position < stop)
+        if is_ahead is not None:
+            is_free = np.ones_like(is_inside)
+            for axis, (first, stop) in group.head_start.limits.items():
+                position, cone = self.evaluate(group.positions[stage][axis]), group.head_start.cones[axis]
+                lag = cone.shifts[stage] + age * cone.skew
+                is_free &= (first is None or position >= first + lag) & (stop is None or position < stop - lag)
+            is_inside &= is_free == is_ahead
         self.variables.update(zip(stage.counters, points[:, is_inside], strict=True))
         return is_inside.any()
 

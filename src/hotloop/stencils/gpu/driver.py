@@ -9,13 +9,27 @@ from os.path import basename
 from typing import Any
 
 from hotloop.kernel import ir
-from hotloop.kernel.expr import FALSE, TRUE, ZERO, Expr, ceil_div, const, greatest, load, unequal, var, variables
+from hotloop.kernel.expr import (
+    FALSE,
+    TRUE,
+    ZERO,
+    Expr,
+    ceil_div,
+    const,
+    equal,
+    greatest,
+    load,
+    select,
+    unequal,
+    var,
+    variables,
+)
 from hotloop.kernel.types import BOOL, INDEX
 from hotloop.stencils.driver import STOPPED, Driver, check_for_interrupt
 from hotloop.stencils.gpu.forms import Forms, Span
 from hotloop.stencils.gpu.kernels import Kernels, cell
 from hotloop.stencils.gpu.schedule import Schedule, Tile
-from hotloop.stencils.gpu.streaming import PASSES, StreamWriter, twin
+from hotloop.stencils.gpu.streaming import ALL, INNER, OUTER, PASSES, WHICH, StreamWriter, twin
 from hotloop.stencils.gpu.sweeps import sweep
 from hotloop.stencils.gpu.updates import swapped_with
 from hotloop.stencils.groups import Group, Repeat
@@ -121,6 +135,7 @@ class _GroupWriter:
         self.group, self.spans = forms.group, forms.spans(schedule)
         twinned = {slot for part, span in self.spans if part.tile for slot in forms.pipeline(span, part.tile).twinned}
         self.streams: dict[tuple[Span, Tile], ir.DeviceFunction] = {}  # once they are written
+        self._is_waiting = var(f"group{number}_is_waiting", BOOL)  # for the handover of a head start
         self.spares: dict[Buffer, Expr] = {}
         for slot in sorted(swapped_with(twinned, self.group.body), key=lambda slot: slot.serial):
             circle = driver.program.aliases.circle(slot)
@@ -139,6 +154,8 @@ class _GroupWriter:
             before += [ir.Declare(twin(slot), spare), ir.Declare(home, pointer)]
             copy = sweep(self.driver.kernels, Statement(slot.whole, slot.whole, slot.shape), 4, {pointer: home})
             after.append(ir.If(unequal(pointer, home), [*copy, ir.assign(pointer, home)]))
+        if self.group.head_start:
+            before.append(ir.Declare(self._is_waiting, TRUE))
         one_pass = [*self._one_pass(), *check_for_interrupt()]
         return [*before, *(one_pass if self.group.loop is None else self._loop(self.group.loop, one_pass)), *after]
 
@@ -162,8 +179,14 @@ class _GroupWriter:
         body = [ir.If(STOPPED & ~has_gaps, [ir.Break()]), ir.assign(has_gaps, FALSE), *one_pass]
         return [*block, ir.For(loop.counter, done, count, body)]
 
+    def _handover(self, is_due: Expr = TRUE) -> list[ir.Statement]:
+        if self.group.head_start is None:
+            return []
+        handover = self.driver.handover(self.group.head_start.handover)
+        return [ir.If(self._is_waiting & is_due, [*handover, ir.assign(self._is_waiting, FALSE)])]
+
     def _one_pass(self) -> list[ir.Statement]:
-        block: list[ir.Statement] = []
+        block = [] if self.spans[0][0].tile else self._handover()
         for place, (part, span) in enumerate(self.spans[: len(self.schedule.single)]):
             *others, stage = self.forms.nodes(span)
             if part.tile:
@@ -198,8 +221,12 @@ class _GroupWriter:
         pipeline, found = forms.pipeline(span, part.tile), forms.nodes(span)
 
         writer = StreamWriter(kernels, pipeline, forms.placement(span, part.tile), part.tile)
-        block = writer.write(_setting(self.number, f"chunks{place}"), _describe(self.group, span))
+        start = self.group.head_start if span[0] == 0 else None
+        block = writer.write(_setting(self.number, f"chunks{place}"), _describe(self.group, span), start)
         (self.streams[span, part.tile],) = ir.launched(block)
+        if start:  # the inner blocks run while the host waits for messages
+            first, stop = (select(self._is_waiting, *ends) for ends in ((INNER, ALL), (ALL, ALL + 1)))
+            block = [ir.For(WHICH, first, stop, [*self._handover(equal(WHICH, OUTER)), *block])]
         if self._keeps_scalars(found):
             unplaced = [node for node in found if node not in self.group.positions]
             replay = [self.memory.rebind(n) if isinstance(n, Rebind) else self.driver.assignment(n) for n in unplaced]

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -19,7 +20,7 @@ from hotloop.kernel.types import INDEX
 from hotloop.stencils.explanation import in_bytes
 from hotloop.stencils.gpu.driver import COUNT_CELL, GpuDriver
 from hotloop.stencils.gpu.kernels import cell
-from hotloop.stencils.gpu.transfers import Transfer, transfers_of
+from hotloop.stencils.gpu.transfers import Transfer, as_bytes, transfers_of
 from hotloop.stencils.plans import MISMATCH, Call, maker
 from hotloop.stencils.program import Buffer, Kind
 from hotloop.stencils.reader.results import Getter, Result, builder
@@ -94,11 +95,21 @@ class Executable:
             return MISMATCH
         with self._queue(arrays) as queue:
             variables |= self._stage(queue, arrays, on_copies=False)
+            variables[ir.HOST] = partial(self._hand_over, queue, arrays, dict(variables))
             with deferred_interrupt() as interruptions:
                 self._program.run(run := Run(variables, queue, interruptions, self._sweep_seconds))
                 for transfer in self.footprint.transfers:
                     transfer.download(queue, arrays, self._pointers(transfer, variables))
             return self._result(_Outcome(self, values, variables, run, {}))
+
+    def _hand_over(self, queue: Queue, arrays: Mapping[Buffer, Any], pointers: Mapping[Expr, Any], number: int) -> None:
+        handover, pointer = self.driver.handovers[number], self.driver.memory.pointer
+        present = {buffer for transfer in self.footprint.transfers for buffer in transfer.buffers}
+        for buffer in filter(present.__contains__, handover.shown):
+            queue.download(as_bytes(arrays[buffer]), pointers[pointer(buffer)])
+        handover.action()
+        for buffer in filter(present.__contains__, handover.changed):
+            queue.upload(pointers[pointer(buffer)], as_bytes(arrays[buffer]))
 
     def time(self, arguments: Sequence[Any]) -> float:
         """Runs on copies, and gives the seconds that the kernels took."""

@@ -38,12 +38,15 @@ from hotloop.stencils.gpu.kernels import BLOCK, THREAD, Kernels, block_position
 from hotloop.stencils.gpu.pipeline import Pipeline, Store, Version
 from hotloop.stencils.gpu.placement import Placement, owner, patch, thread_distance
 from hotloop.stencils.gpu.schedule import Tile
-from hotloop.stencils.gpu.updates import AXES, Box, Offset
+from hotloop.stencils.gpu.updates import AXES, FARTHEST, Box, Offset
+from hotloop.stencils.head_starts import HeadStart
 from hotloop.stencils.memory import stored_type
 from hotloop.stencils.program import Buffer, Kind, accesses
 
 LONGEST_AXIS = 1 << 30  # positions are compared in 32 bits
 PASSES = var("passes")  # of a deep launch. Any later ones in the pipeline change nothing
+WHICH = var("which")  # of the blocks run, in a group with a head start
+INNER, OUTER, ALL = range(3)
 _TURN = var("turn")
 
 
@@ -76,7 +79,7 @@ class StreamWriter:
         self._versions = {version: number for number, version in enumerate(pipeline.versions)}
         self._rings: dict[Version, tuple[Expr, Sequence[Expr], int]] = {}
 
-    def write(self, chunks: Expr, comment: str) -> list[ir.Statement]:
+    def write(self, chunks: Expr, comment: str, start: HeadStart | None = None) -> list[ir.Statement]:
         """The host's statements that launch it."""
         pipeline, tile = self.pipeline, self.tile
         rotations = self._place_rings()
@@ -102,6 +105,9 @@ class StreamWriter:
             *self.head,
             ir.For(first, self.first_plane + before, self.stop_plane + after, turns, const(tile.unroll)),
         ]
+        if start:
+            is_left_out = equal(WHICH, select(self._is_inner(start), OUTER, INNER))
+            body.insert(-1, ir.If(is_left_out, [ir.Return()]))
         launch = self.kernels.launch("stream", body, blocks, tile.block, tile.resident, comment)
         return [ir.If(TRUE, [*self.host, launch])]
 
@@ -149,6 +155,22 @@ class StreamWriter:
             start = firsts[axis + 1] + position[axis] * self.kept[axis] - self.pipeline.halo[axis][0]
             self.corner.append(self._named(start + self.within[-1], "corner"))
         return product(counts)
+
+    def _is_inner(self, start: HeadStart) -> Expr:
+        """Whether all that the block loads lies within the limits."""
+        before, after = self.pipeline.turns
+        lags = [version.lag for version in self.pipeline.versions]
+        planes = self.first_plane + before - max(lags), self.stop_plane + after - min(lags)
+        tile = [(a - b, a - b + width) for a, b, width in zip(self.corner, self.within, self.tile.widths, strict=True)]
+        if self.form.rank == 1:
+            tile = [(tile[0][0] + planes[0] * self.kept[0], tile[0][1] + planes[1] * self.kept[0])]
+        spans = tile if self.form.rank == 1 else [planes, *tile]
+        slack = 2 * FARTHEST  # between a statement's position, its target and its taps
+        return all_of(
+            (TRUE if first is None else spans[axis][0] >= first + slack)
+            & (TRUE if stop is None else spans[axis][1] <= stop - slack)
+            for axis, (first, stop) in start.limits.items()
+        )
 
     def _coordinates(self, version: Version, point: Offset) -> list[Expr]:
         plane = _TURN - version.lag

@@ -24,7 +24,7 @@ def _distinct(array: Any, buffer: Buffer) -> Any:
     return array[(*(slice(None if stride else 1) for stride in array.strides), ...)].transpose(buffer.order)
 
 
-def _as_bytes(array: Any) -> Bytes:
+def as_bytes(array: Any) -> Bytes:
     flat: Bytes = array.reshape(-1).view(np.uint8)
     return flat
 
@@ -40,14 +40,14 @@ class Packed:
     def upload(self, queue: Queue, arrays: Mapping[Buffer, Any]) -> list[Address]:
         (buffer,), address = self.buffers, queue.allocate(self.size)
         if self.size:
-            queue.upload(address, _as_bytes(np.ascontiguousarray(_distinct(arrays[buffer], buffer))))
+            queue.upload(address, as_bytes(np.ascontiguousarray(_distinct(arrays[buffer], buffer))))
         return [address]
 
     def download(self, queue: Queue, arrays: Mapping[Buffer, Any], addresses: Sequence[Address]) -> None:
         for buffer in self.written if self.size else ():
             view = _distinct(arrays[buffer], buffer)
             landing = view if view.flags.c_contiguous else np.empty(view.shape, view.dtype)
-            queue.download(_as_bytes(landing), addresses[0])
+            queue.download(as_bytes(landing), addresses[0])
             if landing is not view:
                 view[...] = landing
 
@@ -67,7 +67,7 @@ class Overlapping:
         start = queue.allocate(high - low + _ALIGNMENT).moved((low - widest.ctypes.data) % _ALIGNMENT)
         lowest = next(view for view in views if byte_bounds(view)[0] == low)
         corner = lowest[(*(slice(-1, None) if stride < 0 else slice(1) for stride in lowest.strides), ...)]
-        queue.upload(start, as_strided(_as_bytes(corner), (high - low,), (1,)))
+        queue.upload(start, as_strided(as_bytes(corner), (high - low,), (1,)))
         return [start.moved(view.ctypes.data - low) for view in views]
 
     def download(self, queue: Queue, arrays: Mapping[Buffer, Any], addresses: Sequence[Address]) -> None:
@@ -116,6 +116,6 @@ def sizes_on_device(plan: Plan, call: Call) -> dict[Expr, Expr]:
         array, symbols = call.values[plan.recorder.given[buffer]], buffer.strides or ()
         shape = _distinct(array, buffer).shape
         for place, axis in enumerate(buffer.order):
-            if symbols[axis] is not ONE:
+            if symbols and symbols[axis] is not ONE:
                 sizes[symbols[axis]] = const(prod(shape[place + 1 :]) if array.strides[axis] else 0)
     return sizes

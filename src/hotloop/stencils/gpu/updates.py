@@ -21,7 +21,7 @@ from hotloop.stencils.groups import Group
 from hotloop.stencils.program import COUNTERS, MOST_AXES, Buffer, Kind, Program, Rebind, Statement, accesses, used
 
 AXES = tuple(var(f"g{axis}") for axis in range(MOST_AXES))  # a point of the grid
-_FARTHEST = 16  # of a tap
+FARTHEST = 16  # of a tap
 
 Offset = tuple[int, ...]
 
@@ -80,7 +80,7 @@ class Layout:
         offset = [0] * len(self.axes)
         for index, axis, origin in zip(access.args, self.axes, self.origins, strict=True):
             gap = index - position[axis] - origin
-            if gap.op != "const" or abs(gap.attr) > _FARTHEST:
+            if gap.op != "const" or abs(gap.attr) > FARTHEST:
                 return None
             offset[axis] = gap.attr
         return offset

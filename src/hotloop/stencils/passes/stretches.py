@@ -13,12 +13,11 @@ from hotloop.kernel.expr import (
     factor_of,
     greatest,
     least,
-    substitute,
     var,
     walk,
 )
 from hotloop.kernel.types import INDEX
-from hotloop.stencils.program import Block, Kind, Loop, Node, Program, Statement, statements, written
+from hotloop.stencils.program import Block, Kind, Loop, Node, Program, Statement, statements, with_counter, written
 
 _RAREST = 4  # passes. A branch that is taken more often leaves too little between
 
@@ -96,17 +95,8 @@ def _between_branches(program: Program, loop: Loop) -> Loop | None:
     plain = Loop(
         within,
         least(last, loop.count) - start,
-        _at([node for node in loop.body if node is not branches[0]], counter, start + within),
+        with_counter([node for node in loop.body if node is not branches[0]], counter, start + within),
         loop.place,
     )
-    special = Loop(once, cast(last < loop.count, INDEX), _at(loop.body, counter, last), loop.place)
+    special = Loop(once, cast(last < loop.count, INDEX), with_counter(loop.body, counter, last), loop.place)
     return Loop(stretch, ceil_div(greatest(loop.count - first, 0), period) + 1, [plain, special], loop.place)
-
-
-def _at(block: Block, counter: Expr, value: Expr) -> list[Node]:
-    done: list[Node] = []
-    for node in block:
-        if isinstance(node, Loop):
-            node = replace(node, count=substitute(node.count, {counter: value}), body=_at(node.body, counter, value))
-        done.append(node.substituted({counter: value}) if isinstance(node, Statement) else node)
-    return done

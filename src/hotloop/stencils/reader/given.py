@@ -14,7 +14,7 @@ from hotloop.kernel.types import INDEX
 from hotloop.stencils.program import MOST_AXES, Buffer, Kind
 from hotloop.stencils.reader.recorder import Recorder
 from hotloop.stencils.reader.values import Operations, Scalar, View, type_of
-from hotloop.targets.arrays import Geometry, geometry, may_overlap, share_elements, target_of
+from hotloop.targets.arrays import Geometry, geometry, is_distributed, may_overlap, share_elements, target_of
 
 
 class Layout(NamedTuple):
@@ -63,7 +63,7 @@ def adopt_array(operations: Operations, source: Source, name: str) -> View:
         if other.sample is array:
             host.pin(host.apply(operator.is_, other, source))
             return View(operations, buffer.whole, buffer.shape)
-    if type(array) not in (np.ndarray, np.memmap) and target_of(array) is None:
+    if type(array) not in (np.ndarray, np.memmap) and target_of(array) is None and not is_distributed(array):
         raise UnsupportedError(f"{name} is a {type(array).__name__}, not a plain array. Pass np.asarray({name}).")
     facts = host.apply(geometry, source)
     known: Layout = host.pin(host.apply(layout, facts))

@@ -32,6 +32,7 @@ class Result:
     needs: Sequence[Buffer | Source | Result] = ()
     is_view: bool = False  # of the first buffer that it needs
     is_rows: bool = False  # it needs an array and how many of its first rows are filled, and gives those
+    joins_list: bool = False  # it needs a list, and gives what a function such as `np.stack` makes of it
     is_deferred: bool = False  # it builds a function that has effects, and then gives the return value
 
 
@@ -95,7 +96,7 @@ class _Collector:
         if isinstance(value, Log):
             return value.site if isinstance(value.site, Source) else self._log(value)
         if isinstance(value, Joined):
-            return Result(value.function, [self._log(value.log)])
+            return Result(value.function, [self._log(value.log)], joins_list=True)
         if isinstance(value, Mixed):  # after a fault, its tag is anything
             options = [Scalar(value.operations, value.parts["tag"], int), *map(value.option, value.kinds)]
             return Result(lambda tag, *numbers: numbers[tag % len(numbers)], [*map(self._scalar, options)])

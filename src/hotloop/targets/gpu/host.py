@@ -126,6 +126,8 @@ class HostProgram:
                 return lambda run: True
             case ir.Intrinsic("interrupted", (), Expr() as result):
                 return lambda run: run.__setitem__(result, run.interrupted())
+            case ir.Intrinsic("call_host", (function, number), Expr() as result):
+                return lambda run: run.__setitem__(result, bool(run[function](number.attr)))
             case ir.Launch(function, blocks):
                 return _launching(
                     self._kernels[function], self._value(blocks), [*map(self._argument, function.parameters)]

@@ -9,8 +9,6 @@ from pathlib import Path
 
 from devices import require
 
-SCRIPTS = Path(__file__).with_name("search_scripts.py")
-
 
 def run_python(*arguments, ranks=None, under=()):
     if ranks:
@@ -19,7 +17,12 @@ def run_python(*arguments, ranks=None, under=()):
         under = [mpiexec, "-n", ranks]
     command = list(map(str, [*under, sys.executable, *arguments]))
     with subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        command,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
     ) as process:
         try:
             output = process.communicate(timeout=100)
@@ -28,7 +31,7 @@ def run_python(*arguments, ranks=None, under=()):
     return subprocess.CompletedProcess(command, process.returncode, *output)
 
 
-def run_script(name, *arguments, **how):
-    """A function of `search_scripts.py`, which must pass."""
-    done = run_python(SCRIPTS, name, *arguments, **how)
+def run_script(scripts, name, *arguments, **how):
+    """A function of a file of scripts, which must pass."""
+    done = run_python(scripts, name, *arguments, **how)
     assert done.returncode == 0, done.stderr
