@@ -166,8 +166,8 @@ class Halos:
         needs = {buffer: self.none.copy() for buffer in placed.reads}
         for along, place in enumerate(placed.places):
             start, step, axis = line_of(place)
-            last = start + (0 if axis is None else (statement.extents[axis] - 1) * step)
-            first, last = sorted((start.attr, last.attr)) if start.op == "const" else (0, layout.periods[along] - 1)
+            end = start + (0 if axis is None else (statement.extents[axis] - 1) * step)
+            first, last = sorted((start.attr, end.attr)) if start.op == "const" else (0, layout.periods[along] - 1)
             for coordinate in range(layout.lead.parts[along]):
                 for turn, cells in placed.pieces(layout, along, coordinate, margins[along]):
                     if points := overlap(cells, range(first, last + 1)):

@@ -120,10 +120,11 @@ class Messages:
             )
 
         names = ", ".join(dict.fromkeys(parcel.buffer.name or "a temporary" for parcel in (*leaving, *arriving)))
+        names += f" for {passes} steps" * (passes > 1)
         size = in_bytes(sum(span.stop - span.start for span in sends.values()))
         return [
             Handover(
-                f"send halos of {names}{f' for {passes} steps' * (passes > 1)}: {size} in {counted(len(sends), 'message')}",
+                f"send halos of {names}: {size} in {counted(len(sends), 'message')}",
                 start,
                 before=[copy for copy, _ in packs],
                 shown=[packed for _, packed in packs],
