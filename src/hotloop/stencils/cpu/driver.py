@@ -48,11 +48,12 @@ class CpuDriver(Driver):
     def __init__(self, plan: Plan, memory: Memory, shapes: Sequence[Shape], arithmetic: Arithmetic) -> None:
         super().__init__(plan, memory)
         self.arithmetic = arithmetic
-        library = SweepLibrary(memory, arithmetic)
+        self.library = SweepLibrary(memory, arithmetic)
         self.writers = {
-            group: GroupWriter(group, number, shape, library)
+            group: GroupWriter(group, number, shape, self.library)
             for number, (group, shape) in enumerate(zip(plan.groups, shapes, strict=True))
         }
+        self.all_writers = list(self.writers.values())  # one for each schedule. An export has further ones
         self.kernel: Kernel | None = None  # once it is compiled
 
     @property
@@ -84,7 +85,7 @@ class CpuDriver(Driver):
         """The same in terms of the sizes."""
         values: dict[Expr, Expr] = {}
         scratch = workers = ZERO
-        for writer, schedule in zip(self.writers.values(), schedules, strict=True):
+        for writer, schedule in zip(self.all_writers, schedules, strict=True):
             values |= {parameter: ZERO + value for parameter, value in writer.settings(schedule).items()}
             for tiling in (schedule.single, schedule.deep):
                 if (size := writer.scratch_size(tiling)) is not ZERO:
@@ -112,7 +113,7 @@ class CpuDriver(Driver):
             start = offset(free, (wanted + number * _STAGGER - _as_number(free)) % _PAGE)
             block.append(ir.Declare(pointer, Expr("cast", pointer.type, (start,))))
             free = offset(Expr("cast", U8.pointer, (pointer,)), self._size(array))
-        if any(sweep.statement.locals for writer in self.writers.values() for sweep in writer.sweeps.values()):
+        if any(sweep.statement.locals for writer in self.all_writers for sweep in writer.sweeps.values()):
             block.append(ir.Declare(SCRATCH_START, offset(free, -_as_number(free) % LINE)))
         return block
 

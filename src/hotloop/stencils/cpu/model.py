@@ -11,6 +11,7 @@ from math import ceil, prod
 from typing import NamedTuple
 
 from hotloop.kernel.expr import (
+    FALSE,
     ONE,
     TRUE,
     ZERO,
@@ -120,32 +121,40 @@ def choose(group: Group, assumptions: Assumptions, machine: Machine, threads: in
         return value if value.op == "const" else const(assumptions.sample(value))
 
     demand, caches = Demand.of(group, assumptions), Caches(*(const(getattr(machine, name)) for name in Caches._fields))
-    found = Tiler(group, demand, shape_for(group, demand, assumptions, machine), caches, const(threads), let).schedule()
+    answers = (bool(assumptions.sample(condition)) for condition in conditions(group, demand, machine, caches.l3))
+    found = Tiler(group, demand, shape_for(group, demand, machine, *answers), caches, const(threads), let).schedule()
     return Schedule(found.shape, numbers(found.single), numbers(found.deep), found.solo_passes.attr, found.batch.attr)
 
 
-def shape_for(group: Group, demand: Demand, assumptions: Assumptions, machine: Machine) -> Shape:
+def shape_for(group: Group, demand: Demand, machine: Machine, is_crowded: bool, is_streaming: bool) -> Shape:
     axes = [axis for axis in group.slants if demand.extents[axis] >= _THIN]
     row_bytes = demand.extents[-1] * demand.widest
     if axes[1:] and axes[-1] == group.rank - 1 and row_bytes <= (_LONG_ROW // 2 if axes[2:] else _SHORT_ROW):
         axes.pop()
-    is_streaming = group.loop is None and demand.bytes > machine.l3
     return Shape(
         tuple(axes) or (min(group.slants),),
         rows=1 if is_streaming else 2,
-        streams=machine.l1_ways * (1 if _crowds_cache_sets(group, demand, assumptions, machine) else 2),
+        streams=machine.l1_ways * (1 if is_crowded else 2),
         joins_rows=True,
         prefetches=is_streaming,
         bypasses_cache=is_streaming and len(group.stages) == 1,
     )
 
 
-def _crowds_cache_sets(group: Group, demand: Demand, assumptions: Assumptions, machine: Machine) -> bool:
+def conditions(group: Group, demand: Demand, machine: Machine, l3: Expr) -> tuple[Expr, Expr]:
+    """The last two arguments of `shape_for`, for any sizes."""
+    is_streaming = product(demand.any_extents) * demand.bytes_per_point > l3 if group.loop is None else FALSE
+    return _crowds_cache_sets(group, demand, machine), is_streaming
+
+
+def _crowds_cache_sets(group: Group, demand: Demand, machine: Machine) -> Expr:
     """Whether many streams may fall in one set: those of large arrays do, and so do planes a whole way apart."""
+    if demand.bytes_per_point > demand.widest * machine.l1_ways // 2:
+        return TRUE
     way = machine.l1 // machine.l1_ways
     buffer = max((stage.buffer for stage in group.stages), key=lambda buffer: len(buffer.shape))
-    plane = buffer.type.size * prod(assumptions.sample(buffer.shape[axis]) for axis in buffer.order[1:])
-    return min(plane % way, -plane % way) < 2 * LINE or demand.bytes_per_point > demand.widest * machine.l1_ways // 2
+    plane = buffer.type.size * product(buffer.shape[axis] for axis in buffer.order[1:])
+    return least(plane % way, -plane % way) < 2 * LINE
 
 
 def _runs_along_rows(group: Group) -> bool:

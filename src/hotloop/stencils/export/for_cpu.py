@@ -6,20 +6,67 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from hotloop.kernel import ir
-from hotloop.kernel.expr import Expr, least, var
+from hotloop.kernel.expr import FALSE, TRUE, Expr, const, least, substitute, var
+from hotloop.kernel.types import BOOL
 from hotloop.stencils.cpu import model
 from hotloop.stencils.cpu.driver import WORKSPACE, CpuDriver
-from hotloop.stencils.cpu.schedule import MOST_THREADS
-from hotloop.stencils.cpu.sweeps import Arithmetic
+from hotloop.stencils.cpu.schedule import MOST_THREADS, Shape
+from hotloop.stencils.cpu.sweeps import Arithmetic, SweepLibrary
+from hotloop.stencils.cpu.tiles import GroupWriter
 from hotloop.stencils.export.entries import Work
 from hotloop.stencils.export.inputs import Inputs
+from hotloop.stencils.groups import Group
 from hotloop.stencils.memory import Memory
 from hotloop.stencils.options import Options
+from hotloop.stencils.plans import Plan
 from hotloop.targets.cpu.machine import this_machine
 from hotloop.targets.standalone.openmp import VECTOR_BYTES, OpenMpPrinter
 from hotloop.targets.standalone.procedures import Procedure
 
 _CACHES = model.Caches(*(var(f"HOTLOOP_{name.upper()}") for name in model.Caches._fields))
+_LAST_CACHE = var("last_cache")
+_FEW_GROUPS = 4  # up to which each is written for grids both in cache and beyond it
+
+Shapes = list[tuple[Expr, Shape]]  # each with its condition. The first serves where no other does
+
+
+def _shapes(group: Group, demand: model.Demand, inputs: Inputs, memory: Memory) -> Shapes:
+    """A call compiles the one that suits its sizes."""
+    machine, sample = this_machine(), inputs.example.call.assumptions.sample
+    is_crowded, is_streaming = model.conditions(group, demand, machine, _LAST_CACHE)
+    if len(inputs.example.plan.groups) > _FEW_GROUPS:
+        is_streaming = const(sample(substitute(is_streaming, {_LAST_CACHE: const(machine.l3)})), BOOL)
+
+    def cuts(crowded: bool) -> list[tuple[int, int]]:
+        shape = model.shape_for(group, demand, machine, crowded, is_streaming=False)
+        sweeps = GroupWriter(group, 0, shape, SweepLibrary(memory, Arithmetic(machine, is_fast=False))).sweeps
+        return [(sweep.rows, len(sweep.statement.locals)) for sweep in sweeps.values()]
+
+    if is_crowded.op != "const" and cuts(crowded=True) == cuts(crowded=False):
+        is_crowded = TRUE
+    return [
+        (inputs.resolve(condition), model.shape_for(group, demand, machine, crowded, streaming))
+        for crowded, if_crowded in ((True, is_crowded), (False, ~is_crowded))
+        for streaming, if_streaming in ((True, is_streaming), (False, ~is_streaming))
+        if (condition := if_crowded & if_streaming) is not FALSE
+    ]
+
+
+class _Driver(CpuDriver):
+    def __init__(self, plan: Plan, memory: Memory, shapes: Mapping[Group, Shapes], arithmetic: Arithmetic) -> None:
+        super().__init__(plan, memory, [options[0][1] for options in shapes.values()], arithmetic)
+        self._others: dict[GroupWriter, Expr] = {}
+        for group, options in shapes.items():
+            for condition, shape in options[1:]:
+                self.all_writers.append(writer := GroupWriter(group, len(self.all_writers), shape, self.library))
+                self._others[writer] = condition
+
+    def group(self, group: Group) -> list[ir.Statement]:
+        block = super().group(group)
+        for writer, condition in self._others.items():
+            if writer.group is group:
+                block = [ir.If(condition, writer.write(), block)]
+        return block
 
 
 class Processor:
@@ -37,16 +84,17 @@ class Processor:
             return variable
 
         threads = let("threads", least(offered, min(options.threads or MOST_THREADS, MOST_THREADS)))
-        schedules = []
+        memory = Memory(plan.program, inputs.sizes)
+        shapes, tilings = {}, {}
         for group in plan.groups:
             demand = model.Demand.of(group, assumptions)
-            shape = model.shape_for(group, demand, assumptions, machine)
-            schedules.append(model.Tiler(group, demand, shape, _CACHES, threads, let).schedule())
-        memory, shapes = Memory(plan.program, inputs.sizes), [schedule.shape for schedule in schedules]
-        drivers = {n: CpuDriver(plan, memory, shapes, Arithmetic(machine, self.is_fast, n)) for n in VECTOR_BYTES}
+            shapes[group] = _shapes(group, demand, inputs, memory)
+            tilings[group] = model.Tiler(group, demand, shapes[group][0][1], _CACHES, threads, let).schedule()
+        drivers = {n: _Driver(plan, memory, shapes, Arithmetic(machine, self.is_fast, n)) for n in VECTOR_BYTES}
         driver = drivers[max(VECTOR_BYTES)]
-        values, workspace = driver.formulas(schedules, let)
+        values, workspace = driver.formulas([tilings[writer.group] for writer in driver.all_writers], let)
         settings += map(ir.Declare, values, values.values())
+        settings.append(ir.Declare(_LAST_CACHE, _CACHES.l3))
         self.printer = OpenMpPrinter({n: each.function for n, each in drivers.items()})
         needs = {WORKSPACE: workspace} if WORKSPACE in driver.function.parameters else {}
         self.work = Work(driver, driver.function, self.printer, settings, needs)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,9 @@ class Prologue:
     def __init__(self, inputs: Inputs, statuses: Statuses) -> None:
         self.inputs, self.statuses, self.example = inputs, statuses, inputs.example
         self.block: list[ir.Statement] = []
-        self.fixed: dict[str, Any] = {}  # the arguments that are left out of the signature
+        routes, values = self.example.routes, self.example.values
+        # The arguments that are left out of the signature.
+        self.fixed: dict[str, Any] = {routes[s].name: values[s] for s in routes if isinstance(values[s], FunctionType)}
         plan = self.example.plan
         self._numbers: dict[Source, Number] = {}
         self._texts: dict[Source, str] = {}
