@@ -30,7 +30,7 @@ class OpenMpPrinter(PortablePrinter, CpuPrinter):
         self._vector_bytes = min(VECTOR_BYTES)
 
     def source_of(self, procedures: Mapping[Procedure, ir.Function], *more_preludes: str) -> str:
-        return f"{prelude('vectors.h', 'portable.h', 'openmp.h', *more_preludes)}\n{self.library(procedures)}"
+        return f"{prelude('openmp_first.h', 'portable.h', 'openmp.h', *more_preludes)}\n{self.library(procedures)}"
 
     def function(self, function: ir.Function) -> str:
         texts = {}

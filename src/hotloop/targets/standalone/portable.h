@@ -54,7 +54,7 @@
 #define HOTLOOP_FLUSHING 0x8040
 #elif defined __aarch64__
 #define hotloop_float_mode() __extension__({ long long now; __asm__ volatile("mrs %0, fpcr" : "=r"(now)); now; })
-#define hotloop_set_float_mode(mode) __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory")
+#define hotloop_set_float_mode(mode) __asm__ volatile("msr fpcr, %0" : : "r"((long long)(mode)) : "memory")
 #define HOTLOOP_FLUSHING (1 << 24)
 #else
 #define hotloop_float_mode() 0

@@ -1,9 +1,0 @@
-#if !defined HOTLOOP_VECTOR_BYTES && !defined __AVX2__
-#define HOTLOOP_VECTOR_BYTES 16
-#endif
-#if defined __AVX512BW__ && !defined __clang__
-#pragma GCC target("prefer-vector-width=512")
-#endif
-#if defined __linux__ && !defined _DEFAULT_SOURCE
-#define _DEFAULT_SOURCE /* for madvise */
-#endif
