@@ -2,12 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from hotloop.kernel import ir, lanes
-from hotloop.kernel.expr import Expr, cast, const, factor_of, least, offset, select, substitute, unequal, var, walk
+from hotloop.kernel.expr import (
+    ZERO,
+    Expr,
+    all_of,
+    cast,
+    const,
+    equal,
+    factor_of,
+    least,
+    offset,
+    select,
+    substitute,
+    terms,
+    unequal,
+    var,
+    variables,
+    walk,
+)
 from hotloop.kernel.types import BOOL, INDEX, Type
+from hotloop.stencils.program import COUNTERS
 
 _LARGEST_COPIED = 400  # nodes in a row's body, past which it is not copied to align the row
 _WORTH_ALIGNING = 6  # vectors in a row, below which one more costs more than split accesses do
@@ -33,6 +51,7 @@ class Row:
     rereads: bool  # whether a value reads its own target
     bypasses_cache: bool = False
     prefetches: Sequence[Expr] = ()
+    origins: Mapping[Expr, tuple[Expr, Expr]] = field(default_factory=dict)  # a row's array, and its start in that
 
     def scalar(self) -> list[ir.Statement]:
         return [ir.For(self.counter, self.first, self.stop, [self.assign])]
@@ -56,15 +75,26 @@ class Row:
         return factor_of(self.home.args[1], self.counter)
 
     def _guide(self, width: int) -> Expr:
-        """The place to align vectors with: that which aligns the most accesses, since arrays may differ."""
+        """The address to align vectors with: that which aligns the most accesses, since arrays may differ."""
         if self.bypasses_cache:
-            return self.home
+            return element_number(self.home)
         loads = [node for node in walk(*self.assign.values) if node.op == "load"]
         alike: dict[tuple[Expr, int], list[Expr]] = {}
+        if_even: dict[tuple[Expr, int], list[Expr]] = {}  # if run-time strides are whole vectors
         for place in (self.home, self.home, *loads):  # a split store costs about two split loads
             if (shift := place.args[1] - self.counter).op == "const" and place.type == self.home.type:
                 alike.setdefault((place.args[0], shift.attr % width), []).append(place)
-        return max(alike.values(), key=len)[0]
+                if_even.setdefault((self._origin(place)[0], shift.attr % width), []).append(place)
+        usual, even = (max(found.values(), key=len) for found in (alike, if_even))
+        gaps = [self._origin(place)[1] - self._origin(even[0])[1] for place in even]
+        if len(even) == len(usual) or not set(COUNTERS).isdisjoint(variables(*gaps)):
+            return element_number(usual[0])
+        strides = dict.fromkeys(atom for gap in gaps for atom in terms(gap)[0])
+        is_even = all_of(equal(stride % width, 0) for stride in strides)
+        return select(is_even, element_number(even[0]), element_number(usual[0]))
+
+    def _origin(self, place: Expr) -> tuple[Expr, Expr]:
+        return self.origins.get(place.args[0], (place.args[0], ZERO))
 
     def vector(self, width: int) -> list[ir.Statement]:
         """For a row of at least one vector. The vectors at its ends overlap the rest, so there is no scalar tail."""
@@ -78,7 +108,7 @@ class Row:
         if self.bypasses_cache and len(whole.targets) == 1:
             direct = ir.For(counter, begin, end, [*fetches, replace(whole, bypasses_cache=True)], const(width))
             middle = ir.If(end - begin >= _SHORTEST_BYPASS // self.home.type.size, [direct], [middle])
-        to_alignment = -element_number(substitute(self._guide(width), {counter: first})) % width
+        to_alignment = -substitute(self._guide(width), {counter: first}) % width
         block: list[ir.Statement] = [
             ir.Declare(begin, first + select(stop - first >= _WORTH_ALIGNING * width, to_alignment, 0)),
             ir.Declare(end, stop - (stop - begin) % width),

@@ -148,6 +148,7 @@ class _SweepWriter:
         self.final = Local(statement.buffer, statement.value, statement.write.low, statement.write.high)
         self.head: list[ir.Statement] = []
         self.numbers = count()
+        self.origins: dict[Expr, tuple[Expr, Expr]] = {}
         self.rings: dict[Buffer, tuple[Ring, Expr, dict[int, Expr]]] = {}
 
     def write(self) -> list[ir.Statement]:
@@ -290,6 +291,7 @@ class _SweepWriter:
             and self.shape.bypasses_cache
             and all(r.buffer is not part.buffer for r in statement.reads),
             prefetches=fetches,
+            origins=self.origins,
         )
 
         def over_rows(body: list[ir.Statement]) -> list[ir.Statement]:
@@ -339,6 +341,7 @@ class _SweepWriter:
             start = linear((atom, n) for atom, n in terms(address)[0].items() if counter not in variables(atom))
             if (pointer, start) not in starts:
                 starts[pointer, start] = self._named(block, f"{pointer}_row", offset(pointer, start))
+                self.origins[starts[pointer, start]] = pointer, start
             return load(starts[pointer, start], address - start)
 
         return [[rewrite(value, rule) for value in values] for values in lists]
