@@ -11,6 +11,7 @@ from hotloop.kernel.python.host import Replay, Source
 from hotloop.kernel.python.labelled import values_of
 from hotloop.stencils.plans import Plan
 from hotloop.stencils.reader.results import sources_of
+from hotloop.targets.arrays import is_distributed
 
 _OF_FUNCTIONS = ("__code__", "__globals__", "__closure__", "__defaults__", "__kwdefaults__")
 
@@ -25,8 +26,6 @@ class Route(NamedTuple):
 class Example:
     def __init__(self, function: FunctionType, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
         given, self.name = [*arguments, *keywords.values()], function.__name__
-        if any(type(value).__module__.startswith(("hotloop.mpi", "hotloop.stencils.ranks")) for value in given):
-            raise self.refusal("its arrays are spread over ranks", "Export with plain arrays, such as `u.local`.")
         self.plan = plan = Plan(function, given, list(keywords))
         host, recorder = plan.host, plan.recorder
         wanted = [*recorder.inputs.values(), *recorder.given.values(), *sources_of(plan.result)]
@@ -34,6 +33,8 @@ class Example:
         call, values = plan.match(given), replay(given)
         if call is None or values is None:
             raise self.refusal("something that it reads changes each time it is read", "Pass that as an argument.")
+        if any(map(is_distributed, values)):
+            raise self.refusal("its arrays are spread over ranks", "Export with plain arrays, such as `u.local`.")
         self.call, self.values = call, dict(zip(replay.sources, values, strict=True))
 
         code = function.__code__
