@@ -71,7 +71,7 @@ def assert_as_numpy(export, function, *arguments, **options):
 def test_any_size_and_threads(tmp_path):
     export = exported(tmp_path, heat, field(100, 100), 10, 0.1)
     for threads, shape in zip(
-        [1, 2, 3, 4, 4, 2], [(3, 3), (301, 413), (9, 9001), (2001, 9), (64, 640), (5, 77)], strict=True
+        [1, 2, 3, 4, 4, 2], [(3, 3), (301, 413), (9, 9001), (2001, 9), (64, 640), (555, 100)], strict=True
     ):
         for steps in (0, 1, 23):
             assert_as_numpy(export, heat, field(*shape), steps, 0.2, threads=threads, keeps=steps > 1)
@@ -146,6 +146,13 @@ def test_sums_and_functions_have_the_calls_bits_whatever_the_flags(tmp_path):
     paths = compiled.export(field(50), 0.3, to=tmp_path, prefix="total")
     for flags in (["-O2"], ["-O3", "-march=native", "-ffp-contract=fast"]):
         assert Exported(paths, flags)(u, 0.7) == [compiled(u, 0.7)]
+
+
+def test_fast_math_has_the_calls_bits(tmp_path):
+    ours, theirs = field(70, 90), field(70, 90)
+    exported(tmp_path, heat, field(400, 400), 10, 0.1, math="fast")(ours, 9, 0.2)
+    hotloop.stencil(heat, math="fast")(theirs, 9, 0.2)
+    np.testing.assert_array_equal(ours, theirs)
 
 
 def awkward(double, U, u, size, new, note="*/ ??/"):

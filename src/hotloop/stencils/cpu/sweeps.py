@@ -122,8 +122,8 @@ def _joined_length(statement: Statement, order: Sequence[int], memory: Memory) -
 class SweepLibrary:
     """A kernel's sweeps, as functions. Those that an unrolled loop repeats are compiled once."""
 
-    def __init__(self, memory: Memory, arithmetic: Arithmetic) -> None:
-        self.memory, self.arithmetic = memory, arithmetic
+    def __init__(self, memory: Memory, arithmetic: Arithmetic, prefix: str = "sweep") -> None:
+        self.memory, self.arithmetic, self.prefix = memory, arithmetic, prefix
         self._calls: dict[object, ir.Call] = {}
 
     def call(self, sweep: Sweep, shape: Shape) -> ir.Call:
@@ -132,7 +132,7 @@ class SweepLibrary:
         if key not in self._calls:
             body = _SweepWriter(sweep, shape, self.memory, self.arithmetic).write()
             filename, line = statement.place
-            name = f"sweep{len(self._calls)}_{statement.buffer!r}"
+            name = f"{self.prefix}{len(self._calls)}_{statement.buffer!r}"
             self._calls[key] = ir.outline(name, body, f"{basename(filename)}:{line}")
         return self._calls[key]
 

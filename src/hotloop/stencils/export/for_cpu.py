@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from hotloop.kernel import ir
-from hotloop.kernel.expr import FALSE, TRUE, Expr, const, least, substitute, var
+from hotloop.kernel.expr import FALSE, TRUE, Expr, all_of, const, equal, least, substitute, var, variables
 from hotloop.kernel.types import BOOL
+from hotloop.stencils.assumptions import Assumptions
 from hotloop.stencils.cpu import model
 from hotloop.stencils.cpu.driver import WORKSPACE, CpuDriver
 from hotloop.stencils.cpu.schedule import MOST_THREADS, Shape
@@ -25,6 +26,7 @@ from hotloop.targets.standalone.procedures import Procedure
 
 _CACHES = model.Caches(*(var(f"HOTLOOP_{name.upper()}") for name in model.Caches._fields))
 _LAST_CACHE = var("last_cache")
+_SHORT_ROW = 2048  # bytes
 _FEW_GROUPS = 4  # up to which each is written for grids both in cache and beyond it
 
 Shapes = list[tuple[Expr, Shape]]  # each with its condition. The first serves where no other does
@@ -52,14 +54,35 @@ def _shapes(group: Group, demand: model.Demand, inputs: Inputs, memory: Memory) 
     ]
 
 
+def _as_in_example(memory: Memory, assumptions: Assumptions) -> tuple[Expr, Memory] | None:
+    """Short rows lose up to a third to run-time strides, so the example's are compiled in too, with this condition."""
+    strides = [stride for buffer in (*memory.arrays, *memory.rebound) for stride in memory.strides(buffer)]
+    rows = [array.shape[array.order[-1]] * array.type.size for array in memory.arrays if len(array.shape) > 1]
+    if not rows or max(map(assumptions.sample, rows)) > _SHORT_ROW or not all(map(assumptions.is_known, strides)):
+        return None
+    fixed = {symbol: const(assumptions.sample(symbol)) for symbol in variables(*strides)}
+    constants = {symbol: substitute(value, fixed) for symbol, value in memory.constants.items()} | fixed
+    return (all_of(map(equal, fixed, fixed.values())), Memory(memory.program, constants)) if fixed else None
+
+
 class _Driver(CpuDriver):
     def __init__(self, plan: Plan, memory: Memory, shapes: Mapping[Group, Shapes], arithmetic: Arithmetic) -> None:
         super().__init__(plan, memory, [options[0][1] for options in shapes.values()], arithmetic)
         self._others: dict[GroupWriter, Expr] = {}
         for group, options in shapes.items():
             for condition, shape in options[1:]:
-                self.all_writers.append(writer := GroupWriter(group, len(self.all_writers), shape, self.library))
-                self._others[writer] = condition
+                self._add(group, condition, shape, self.library)
+        assumptions = plan.program.assumptions
+        if special := _as_in_example(memory, assumptions):
+            library = SweepLibrary(special[1], arithmetic, "fixed")
+            for group, options in shapes.items():
+                if group.loop is not None:
+                    shape = next(shape for condition, shape in options if assumptions.sample(condition))
+                    self._add(group, special[0], shape, library)
+
+    def _add(self, group: Group, condition: Expr, shape: Shape, library: SweepLibrary) -> None:
+        self.all_writers.append(writer := GroupWriter(group, len(self.all_writers), shape, library))
+        self._others[writer] = condition
 
     def group(self, group: Group) -> list[ir.Statement]:
         block = super().group(group)

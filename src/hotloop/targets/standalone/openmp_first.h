@@ -14,3 +14,7 @@
 #pragma GCC diagnostic ignored "-Wunused-but-set-parameter"
 #pragma GCC diagnostic ignored "-Wtautological-compare"
 #pragma GCC diagnostic ignored "-Wtype-limits"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized" /* of a vector that is filled lane by lane */
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#endif
