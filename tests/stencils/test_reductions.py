@@ -7,6 +7,7 @@ from numpy_oracle import assert_same, check, field
 from on_schedules import check_on_schedules
 
 import hotloop
+from hotloop.stencils.plans import Plan
 
 
 def extremes(u):
@@ -55,6 +56,26 @@ def test_a_long_sum_is_as_accurate_as_numpys(dtype):
     check(lambda u: u.sum(), np.full(2_000_003, 0.1, dtype), ulps=8)
 
 
+def long_and_thin(n):
+    return n.sum(0), n.max(), (n[:, 0] - np.roll(n[:, 1], 5)).min(), (n.T > 254).any(1), np.count_nonzero(n[::-1, 2])
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_long_axes_are_shared_among_threads(order):
+    n = np.asarray(field(70_001, 3, dtype=np.int32), order=order)
+    check_on_schedules(long_and_thin, n, tilings=2)
+    assert any(group.rank == 2 and group.slants for group in Plan(lambda n: n.max(), [n[:, 0]], []).groups)
+
+
+def test_a_reduction_joins_the_sweep_that_it_follows():
+    def smooth(u, v):
+        v[1:-1] = u[2:] + u[:-2]
+        return np.abs(v - u).max()
+
+    groups = Plan(smooth, [field(40, 41), field(40, 41)], []).groups
+    assert [stage.value.op for stage in groups[-1].stages] == ["add", "fold"]
+
+
 def test_empty_arrays():
     check(lambda u: (u.sum(), u.prod(0), u.max(1), (u > 0).all(), (u > 0).any(0)), np.ones((0, 5)))
     with pytest.raises(ValueError, match="empty"):
@@ -87,4 +108,5 @@ def test_on_a_gpu(gpu):
         return u.max(), np.nanmin(u, 0), n.sum(), (n > 253).any(1), n[:0].sum(0), n[:0].sum(1)
 
     check(gpu.stencil(mixed), with_nans(), field(31, 300, dtype=np.uint8))
+    check(gpu.stencil(lambda n: (n.sum(0), n.T.max(1))), field(70_001, 3, dtype=np.int32))
     check(gpu.stencil(lambda u: u.mean()), np.full(2_000_003, 0.1), ulps=8)

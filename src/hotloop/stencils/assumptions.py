@@ -27,6 +27,7 @@ class Assumptions:
     samples: dict[Expr, Expr] = field(default_factory=dict)  # each symbol's value in the call being read
     sizes: set[Expr] = field(default_factory=set)  # the symbols that are extents or strides of arrays
     guards: dict[Expr, None] = field(default_factory=dict)
+    preferences: dict[Expr, None] = field(default_factory=dict)  # as guards, but only speed depends on them
     solved: dict[Expr, Expr] = field(default_factory=dict)  # symbols that equalities have eliminated
 
     def sample(self, value: Expr) -> int:
@@ -50,6 +51,12 @@ class Assumptions:
             return bool(condition.attr)
         answer = bool(self.sample(condition))
         self.guards[condition if answer else ~condition] = None
+        return answer
+
+    def prefers(self, condition: Expr) -> bool:
+        """As `holds`, where either answer gives the right results. An export then takes any sizes."""
+        answer = bool(self.sample(condition))
+        self.preferences[condition if answer else ~condition] = None
         return answer
 
     def proves(self, condition: Expr) -> bool:

@@ -24,10 +24,11 @@ class Line(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def line_of(index: Expr) -> Line:
-    for atom, factor in terms(index)[0].items():
-        if atom in COUNTERS:
-            return Line(index - atom * factor, factor, COUNTERS.index(atom))
-    return Line(index, 0, None)
+    steps = {atom: factor for atom, factor in terms(index)[0].items() if atom in COUNTERS}
+    if not steps:
+        return Line(index, 0, None)
+    counter = min(steps, key=lambda counter: abs(steps[counter]))
+    return Line(index - counter * steps[counter], steps[counter], COUNTERS.index(counter))
 
 
 @lru_cache(maxsize=4096)

@@ -86,6 +86,9 @@ def place(program: Program, statements: Sequence[Statement], changed: set[Buffer
                 read.access for read in statement.reads if statement.value.op == "fold" and not is_indirect(read.access)
             ]
             guide = next((access for access in guides if len(set(axes_of(access))) == rank), statement.target)
+            if guide is statement.target and folded_axes(statement):
+                settle(statement, statement.counters)
+                continue
             indices = {line_of(index).axis: index for index in guide.args}
             along = axes_of(guide)
             settle(

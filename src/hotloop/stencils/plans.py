@@ -17,6 +17,7 @@ from hotloop.stencils.assumptions import Assumptions
 from hotloop.stencils.groups import groups_of, plan
 from hotloop.stencils.memory import Memory
 from hotloop.stencils.passes import optimize
+from hotloop.stencils.passes.folds import split_long_folds
 from hotloop.stencils.program import ENDLESS, Buffer, Loop, statements, used
 from hotloop.stencils.reader.given import layout_of
 from hotloop.stencils.reader.reading import Reading, read
@@ -67,6 +68,8 @@ class Plan:
     def _prepare(self, name: str, reading: Reading) -> None:
         self.name, self.recorder, self.result = name, reading.recorder, reading.result
         self.program, self.host = self.recorder.program, self.recorder.host
+        self.whole = replace(self.program)  # what ranks share out, before it is fitted to threads
+        split_long_folds(self.program)
         self.steps = plan(self.program, self.program.body)
         self.groups = groups_of(self.steps)
 
@@ -95,7 +98,7 @@ class Plan:
         if any(not -(2**63) <= sample.attr < 2**63 for sample in samples.values()):
             return None
         assumptions = replace(self.program.assumptions, samples=samples, guards={})
-        if not all(map(assumptions.sample, self.program.assumptions.guards)):
+        if not all(map(assumptions.sample, self.program.assumptions.guards | assumptions.preferences)):
             return None
         if any(may_overlap(values[given[a]], values[given[b]]) for a, b in self.apart):
             return None

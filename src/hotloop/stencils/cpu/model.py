@@ -222,6 +222,9 @@ class Tiler:
     def _single(self) -> Tiling[Expr]:
         group, l2, workers = self.group, self.caches.l2, self._workers(_WORK_PER_THREAD)
         part = self.let("part", 2 * ceil_div(self.length, 8 * workers))  # leaves several for each worker
+        if self.axes == (group.rank - 1,) and group.rank > 1:  # rows that add up in turn are best read whole
+            size = ceil_div(self.length, workers * LINE) * LINE
+            return self._tiling([least(size, self.longest_row // 2)], workers)
         if len(self.axes) == 1:
             return self._tiling([greatest(1, least(l2 // 4 // self.cell, select(workers > 1, part, WHOLE)))], workers)
         rows = greatest(8, l2 * 3 // 4 // (self.cell * (self.halo + 1)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hotloop.kernel import ir
-from hotloop.kernel.expr import TRUE, ZERO, Expr, cast, ceil_div, const, least, load, product, var
+from hotloop.kernel.expr import TRUE, ZERO, Expr, cast, ceil_div, const, least, load, product, var, variables
 from hotloop.kernel.types import INDEX
 from hotloop.stencils import folds
 from hotloop.stencils.boxes import axes_of
@@ -23,7 +23,7 @@ def fold_sweep(kernels: Kernels, statement: Statement, value: Expr) -> list[ir.S
     extents = [var(f"extent{each}") for each in range(len(statement.extents))]
     thread, block, total, type = cast(THREAD, INDEX), cast(BLOCK, INDEX), var("total", value.type), value.type
     is_row = not kept or any(
-        axes_of(read)[-1:] == [axis] and len(axes_of(read)) > 1 for read in accesses(value.args[1])
+        axes_of(read)[-1:] == [axis] and len({*COUNTERS} & {*variables(read)}) > 1 for read in accesses(value.args[1])
     )
     outputs, number = product(extents[each] for each in kept), var("number")
     body: list[ir.Statement] = [ir.Declare(number, block if is_row else block * _THREADS + thread)]

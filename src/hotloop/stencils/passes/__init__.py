@@ -6,6 +6,7 @@ from hotloop.stencils.passes.axes import loops_to_axes
 from hotloop.stencils.passes.checks import hoist_checks
 from hotloop.stencils.passes.components import split_components
 from hotloop.stencils.passes.families import split_families
+from hotloop.stencils.passes.folds import start_totals_early
 from hotloop.stencils.passes.layouts import choose_layouts
 from hotloop.stencils.passes.listing import Listing
 from hotloop.stencils.passes.shadows import remove_self_overlap, reuse_copies, swap_copies
@@ -41,6 +42,7 @@ PASSES = (
     share_storage,
     drop_unit_axes,
     spell_out_fixed_edges,
+    start_totals_early,
 )
 
 

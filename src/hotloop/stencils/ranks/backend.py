@@ -58,7 +58,7 @@ class RanksBackend(Backend[None]):
         for blocks in self._cuttings():
             given = {buffer: array.blocks for buffer, array in self.arrays.items()} | {self.lead: blocks}
             try:
-                share = Share(self.plan.program, self.call.assumptions, given, self.lead, ranks)
+                share = Share(self.plan.whole, self.call.assumptions, given, self.lead, ranks)
             except UnsupportedError as refusal:
                 refusals.append(refusal)
             else:

@@ -46,7 +46,7 @@ class Share:
         body = with_constants(whole.body, self.constants)
         buffers = [*{**used(whole.body), **dict.fromkeys([*whole.results, *given])}]
         serials = count(1 + max(buffer.serial for buffer in buffers))
-        self.program = Program(replace(assumptions, guards={}), counts=whole.counts, serials=serials)
+        self.program = Program(replace(assumptions, guards={}, preferences={}), counts=whole.counts, serials=serials)
         self.layout = layout = Layout(whole, body, assumptions, given, lead)
         self.messages = Messages(ranks, self.program)
         self.program.aliases = whole.aliases
