@@ -58,6 +58,12 @@ def film(state, steps):
     return np.array(frames), tops
 
 
+def with_a_profile(u, profile, steps):
+    for _ in range(steps):
+        profile[1:] += 0.25
+        u[1:-1] = 0.5 * (u[2:] + u[:-2]) * profile[1:-1, None]
+
+
 def cumulative(u):
     return np.cumsum(u, axis=0)
 
@@ -88,6 +94,7 @@ def constructs():
         (programs.fdtd, *fields, field(9), 9),
         (programs.hdiff, field(27, 29, 3), np.zeros((23, 25, 3)), field(23, 25, 3)),
         (relax, fields[0], fields[1], 0.2),
+        (with_a_profile, fields[0], field(37), 9),
         (cumulative, fields[0]),
         survey_call(37, 29),
     ]

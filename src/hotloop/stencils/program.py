@@ -204,6 +204,7 @@ class Loop:
 
 
 Limits: TypeAlias = tuple[int | None, int | None]  # the first index and one past the last; None for no limit
+Parts: TypeAlias = Mapping[Buffer, Mapping[int, Limits]]  # of arrays, along some of their axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -216,8 +217,9 @@ class Handover:
     shown: Sequence[Buffer] = ()  # what the action reads
     changed: Sequence[Buffer] = ()  # and writes
     after: Sequence[Statement] = ()
-    # Along some axes, the part of each array that `after` leaves alone. Work that stays within it need not wait.
-    intact: Mapping[Buffer, Mapping[int, Limits]] = field(default_factory=dict)
+    # What `after` leaves alone. Work that stays within it need not wait.
+    intact: Parts = field(default_factory=dict)
+    kept: Parts = field(default_factory=dict)  # if given, all that matters once the loop that follows has ended
 
 
 Node: TypeAlias = Statement | Rebind | Loop | Handover

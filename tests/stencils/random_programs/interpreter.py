@@ -171,6 +171,9 @@ class Run:
                 position, cone = self.evaluate(group.positions[stage][axis]), group.head_start.cones[axis]
                 lag = cone.shifts[stage] + age * cone.skew
                 is_free &= (first is None or position >= first + lag) & (stop is None or position < stop - lag)
+                last = max(cone.shifts.values()) + (self.number(group.loop.count) - 1) * cone.skew if group.loop else 0
+                first, stop = group.head_start.kept.get(axis, (None, None))
+                is_inside &= first is None or (first - last + lag <= position) & (position < stop + last - lag)
             is_inside &= is_free == is_ahead
         self.variables.update(zip(stage.counters, points[:, is_inside], strict=True))
         return is_inside.any()

@@ -49,6 +49,15 @@ class Zones:
         lag = self.cones[axis].shifts[stage] + step * self.cones[axis].skew
         return greatest(first, low + low_slope * lag), least(stop, high + high_slope * lag)
 
+    def _values(self, axis: int, side: _Side) -> tuple[Expr, Expr]:
+        """An open side closes in on what is kept, since the rest of the halo matters less with each pass."""
+        first, stop = self.group.head_start.kept.get(axis, (None, None)) if self.group.head_start else (None, None)
+        if side == _LOWEST and first is not None:
+            return first - self._deepest(axis), ONE
+        if side == _HIGHEST and stop is not None:
+            return stop + self._deepest(axis), -ONE
+        return const(side[0]), const(side[1])
+
     def _rims(self) -> Iterator[dict[int, tuple[_Side, _Side]]]:
         for place, axis in reversed(list(enumerate(self.axes))):
             before = {other: self._inside[other] for other in self.axes[:place]}
@@ -62,8 +71,8 @@ class Zones:
         variables = tuple(variable for each in self._variables.values() for variable in each)
         choices = []
         for number, sides in enumerate(zones):
-            values = [n for axis in self.axes for side in sides.get(axis, (_LOWEST, _HIGHEST)) for n in side]
-            choices.append(ir.If(equal(zone, number), [ir.Assign(variables, tuple(map(const, values)))]))
+            values = [n for a in self.axes for side in sides.get(a, (_LOWEST, _HIGHEST)) for n in self._values(a, side)]
+            choices.append(ir.If(equal(zone, number), [ir.Assign(variables, tuple(values))]))
         is_wide = all_of(
             least(high, self.group.bounds(axis)[1]) - greatest(low, self.group.bounds(axis)[0])
             > 3 * self._deepest(axis) + 2 * self.cones[axis].skew

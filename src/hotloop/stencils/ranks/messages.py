@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -14,7 +14,7 @@ import numpy as np
 from hotloop.kernel.expr import const
 from hotloop.stencils.explanation import counted, in_bytes
 from hotloop.stencils.folds import identity
-from hotloop.stencils.program import COUNTERS, Buffer, Handover, Kind, Limits, Program, Statement
+from hotloop.stencils.program import COUNTERS, Buffer, Handover, Kind, Parts, Program, Statement
 from hotloop.targets.blocks import Box
 from hotloop.targets.ranks import Array, Ranks
 
@@ -102,11 +102,7 @@ class Messages:
         return buffers[0], Handover(name, combine, shown=buffers[:1], changed=buffers), buffers[1]
 
     def exchange(
-        self,
-        leaving: Sequence[Parcel],
-        arriving: Sequence[Parcel],
-        intact: Mapping[Buffer, Mapping[int, Limits]],
-        passes: int,
+        self, leaving: Sequence[Parcel], arriving: Sequence[Parcel], passes: int, intact: Parts, kept: Parts
     ) -> list[Handover]:
         """Two ranks must list the parcels between them in the same order."""
         if not leaving and not arriving:
@@ -135,5 +131,6 @@ class Messages:
                 changed=[packed for _, packed in unpacks],
                 after=[Statement(copy.value, copy.target, copy.extents) for copy, _ in unpacks],
                 intact=intact,
+                kept=kept,
             ),
         ]

@@ -8,7 +8,7 @@ from itertools import count, product
 
 import numpy as np
 
-from hotloop.kernel.expr import ceil_div, const, least, var
+from hotloop.kernel.expr import ceil_div, const, greatest, least, var
 from hotloop.stencils.assumptions import Assumptions
 from hotloop.stencils.program import (
     Aliases,
@@ -105,10 +105,12 @@ class Share:
             yield replace(loop, body=[*exchange, *body])
             return
         outer, inner = (var(f"{loop.counter}_{name}") for name in ("exchange", "between"))
-        done = outer * stretch.passes
+        stretches = ceil_div(loop.count, stretch.passes)
+        length = ceil_div(loop.count, greatest(stretches, 1))
+        done = outer * length
         body = with_counter(body, loop.counter, done + inner)
-        between = replace(loop, counter=inner, count=least(loop.count - done, stretch.passes), body=body)
-        yield replace(loop, counter=outer, count=ceil_div(loop.count, stretch.passes), body=[*exchange, between])
+        between = replace(loop, counter=inner, count=least(loop.count - done, length), body=body)
+        yield replace(loop, counter=outer, count=stretches, body=[*exchange, between])
 
     def _run(self, block: Block, stretch: Stretch) -> list[Node]:
         done: list[Node] = []
@@ -127,7 +129,8 @@ class Share:
         leaving = [parcel for buffer in halos for parcel in self._parcels(buffer, halos[buffer], is_leaving=True)]
         arriving = [parcel for buffer in halos for parcel in self._parcels(buffer, halos[buffer], is_leaving=False)]
         intact = {self.local[buffer]: self._intact(buffer, arriving) for buffer in halos}
-        return self.messages.exchange(leaving, arriving, intact, passes)
+        kept = {self.local[buffer]: self._own_part(buffer) for buffer in self.layout.blocks if passes > 1}
+        return self.messages.exchange(leaving, arriving, passes, intact, kept)
 
     def _parcels(self, buffer: Buffer, margins: Margins, *, is_leaving: bool) -> Iterator[Parcel]:
         """With every rank whose block meets the other's halo: across corners too, and beyond blocks that are thin."""
@@ -152,11 +155,14 @@ class Share:
                     box[axis] = range(cells.start + shift, cells.stop + shift)
                 yield Parcel(blocks.rank_at(coordinates), self.local[buffer], tuple(box))
 
+    def _own_part(self, buffer: Buffer) -> dict[int, tuple[int, int]]:
+        blocks, shape = self.layout.blocks[buffer], self.local[buffer].shape
+        pads = zip(blocks.axes, (depth + 1 for depth in blocks.depths), strict=True)
+        return {axis: (pad, shape[axis].attr - pad) for axis, pad in pads}
+
     def _intact(self, buffer: Buffer, arriving: list[Parcel]) -> dict[int, Limits]:
-        blocks, boxes = self.layout.blocks[buffer], [p.box for p in arriving if p.buffer is self.local[buffer]]
-        limits = {}
-        for axis, depth in zip(blocks.axes, blocks.depths, strict=True):
-            first, stop = depth + 1, self.local[buffer].shape[axis].attr - depth - 1
+        boxes, limits = [parcel.box for parcel in arriving if parcel.buffer is self.local[buffer]], {}
+        for axis, (first, stop) in self._own_part(buffer).items():
             has_below, has_above = any(b[axis].start < first for b in boxes), any(b[axis].stop > stop for b in boxes)
             if has_below or has_above:
                 limits[axis] = first if has_below else None, stop if has_above else None
