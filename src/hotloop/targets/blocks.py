@@ -86,6 +86,16 @@ def overlap(a: range, b: range) -> range:
     return range(first, max(first, min(a.stop, b.stop)))
 
 
+def without(box: Box, hole: Box | None) -> Iterator[Box]:
+    """As slabs that are not empty."""
+    if hole is None or not all(inner := tuple(map(overlap, box, hole))):
+        yield box
+        return
+    for axis, (span, cut) in enumerate(zip(box, inner, strict=True)):
+        for side in filter(None, (range(span.start, cut.start), range(cut.stop, span.stop))):
+            yield (*inner[:axis], side, *box[axis + 1 :])
+
+
 def within(box: Box, outer: Box) -> tuple[slice, ...]:
     """As an index into an array that holds the outer box."""
     return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, outer, strict=True))

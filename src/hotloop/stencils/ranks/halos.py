@@ -21,7 +21,7 @@ from hotloop.stencils.costs import operations
 from hotloop.stencils.program import Block, Buffer, Handover, Loop, Rebind, Statement, nodes, statements
 from hotloop.stencils.ranks.layout import Layout
 from hotloop.stencils.ranks.placing import Placed
-from hotloop.targets.blocks import overlap
+from hotloop.targets.blocks import Box, overlap
 
 Margins = np.ndarray[Any, Any]  # for each axis of the ranks' grid, the points below and above a block
 
@@ -39,6 +39,7 @@ class Stretch:
     margins: dict[Statement, Margins] = field(default_factory=dict)  # that each statement covers
     each: dict[Buffer, Margins] = field(default_factory=dict)  # the halos to fill every time
     first: dict[Buffer, Margins] = field(default_factory=dict)  # and before a loop, for the points that never change
+    rewritten: dict[Buffer, Box] = field(default_factory=dict)  # in every pass, so `first` may leave it out
     deepest: dict[Buffer, Margins] = field(default_factory=dict)  # that is ever read or written
 
 
@@ -89,7 +90,12 @@ class Halos:
                 break
         swept = [s for s in options[0].margins if all(line_of(at).axis is not None for at in self.placed[s].places)]
         work = {statement: 2 + len(statement.reads) + operations(*statement.values) for statement in swept}
-        return min(options, key=lambda stretch: self._cost(stretch, work))
+        best = min(options, key=lambda stretch: self._cost(stretch, work))
+        for statement in best.margins if only_swaps else ():
+            if self._rewrites(statement, loop.body, skips_margins=True):
+                box = tuple(range(span.first.attr, span.last.attr + 1) for span in spans_of(statement.write))
+                best.rewritten |= dict.fromkeys(self.aliases.circle(statement.buffer), box)
+        return best
 
     def _changed(self, node: object) -> frozenset[Buffer]:
         if isinstance(node, Rebind):
@@ -136,7 +142,9 @@ class Halos:
         needs: dict[Buffer, Margins] = {}
         stretch = Stretch(0)
         while True:
-            stretch = Stretch(stretch.passes + 1, dict(stretch.margins), dict(stretch.each), {}, dict(stretch.deepest))
+            stretch = Stretch(
+                stretch.passes + 1, dict(stretch.margins), dict(stretch.each), {}, {}, dict(stretch.deepest)
+            )
             for node in reversed(block):
                 if isinstance(node, Rebind):
                     moved = [(s, needs.pop(t)) for t, s in zip(node.targets, node.sources, strict=True) if t in needs]

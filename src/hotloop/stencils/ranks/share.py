@@ -31,7 +31,7 @@ from hotloop.stencils.ranks.layout import Layout
 from hotloop.stencils.ranks.messages import Messages, Parcel
 from hotloop.stencils.ranks.placing import Placer
 from hotloop.stencils.ranks.windows import Windows
-from hotloop.targets.blocks import Blocks, overlap
+from hotloop.targets.blocks import Blocks, Box, overlap, without
 from hotloop.targets.ranks import Ranks
 
 
@@ -99,7 +99,7 @@ class Share:
 
     def _loop(self, loop: Loop, stretch: Stretch) -> Iterator[Node]:
         for buffer, margins in stretch.first.items():  # one at a time, which keeps the messages' memory small
-            yield from self._exchange({buffer: margins})
+            yield from self._exchange({buffer: margins}, hole=stretch.rewritten.get(buffer))
         exchange, body = self._exchange(stretch.each, stretch.passes), self._run(loop.body, stretch)
         if stretch.passes == 1 or not exchange:
             yield replace(loop, body=[*exchange, *body])
@@ -125,14 +125,16 @@ class Share:
                 done.append(node)
         return done
 
-    def _exchange(self, halos: Mapping[Buffer, Margins], passes: int = 1) -> list[Handover]:
-        leaving = [parcel for buffer in halos for parcel in self._parcels(buffer, halos[buffer], is_leaving=True)]
-        arriving = [parcel for buffer in halos for parcel in self._parcels(buffer, halos[buffer], is_leaving=False)]
+    def _exchange(self, halos: Mapping[Buffer, Margins], passes: int = 1, hole: Box | None = None) -> list[Handover]:
+        leaving = [parcel for buffer in halos for parcel in self._parcels(buffer, halos[buffer], hole, is_leaving=True)]
+        arriving = [
+            parcel for buffer in halos for parcel in self._parcels(buffer, halos[buffer], hole, is_leaving=False)
+        ]
         intact = {self.local[buffer]: self._intact(buffer, arriving) for buffer in halos}
         kept = {self.local[buffer]: self._own_part(buffer) for buffer in self.layout.blocks if passes > 1}
         return self.messages.exchange(leaving, arriving, passes, intact, kept)
 
-    def _parcels(self, buffer: Buffer, margins: Margins, *, is_leaving: bool) -> Iterator[Parcel]:
+    def _parcels(self, buffer: Buffer, margins: Margins, hole: Box | None, *, is_leaving: bool) -> Iterator[Parcel]:
         """With every rank whose block meets the other's halo: across corners too, and beyond blocks that are thin."""
         blocks, windows = self.layout.blocks[buffer], self._windows
         options = []
@@ -149,11 +151,12 @@ class Share:
         for choice in product(*options):
             coordinates, turns, _ = zip(*choice, strict=True)
             if (coordinates != windows.coordinates or any(turns)) and all(blocks.shape):
-                box, origin = [*map(range, blocks.shape)], windows.origin(buffer)
+                box, shifts = [*map(range, blocks.shape)], [-first for first in windows.origin(buffer)]
                 for axis, (_, turn, cells) in zip(blocks.axes, choice, strict=True):
-                    shift = (0 if is_leaving else turn) - origin[axis]
-                    box[axis] = range(cells.start + shift, cells.stop + shift)
-                yield Parcel(blocks.rank_at(coordinates), self.local[buffer], tuple(box))
+                    box[axis], shifts[axis] = cells, shifts[axis] + (0 if is_leaving else turn)
+                for part in without(tuple(box), hole):
+                    moved = (range(span.start + by, span.stop + by) for span, by in zip(part, shifts, strict=True))
+                    yield Parcel(blocks.rank_at(coordinates), self.local[buffer], tuple(moved))
 
     def _own_part(self, buffer: Buffer) -> dict[int, tuple[int, int]]:
         blocks, shape = self.layout.blocks[buffer], self.local[buffer].shape
