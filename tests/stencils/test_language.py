@@ -12,6 +12,7 @@ import pytest
 from numpy_oracle import check, field
 
 import hotloop
+from hotloop.kernel.python.outside import is_array
 from hotloop.stencils.plans import Plan
 from hotloop.targets.cpu.compiler import Kernel
 
@@ -349,3 +350,10 @@ def test_a_sum_of_hundreds_of_terms(tmp_path):
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     check(module.long_sum, field(25), field(20), 3)
+
+
+def test_a_numpy_number_with_dlpack_is_still_a_number():
+    class Number(np.float64):  # as all are from NumPy 2.6
+        __dlpack__ = None
+
+    assert not is_array(Number(1)) and not is_array(np.int32(1))

@@ -109,6 +109,8 @@ def is_library(value: object) -> bool:
 
 def is_array(value: object) -> bool:
     """Whether it is one of NumPy's, DLPack's or PyOpenCL's arrays."""
+    if isinstance(value, np.generic):  # which has DLPack too, from NumPy 2.6
+        return False
     return hasattr(type(value), "__dlpack__") or hasattr(type(value), "with_queue")
 
 
