@@ -70,7 +70,7 @@ def run_on_gpu(deadline: Deadline) -> list[Verdict]:
                 print(fuse(copy, deadline, arch), flush=True)
                 verdict, speedup = compare_times(copy, arch, deadline)
             except StepError as error:
-                if ".[fuse]" in str(error):  # The command names the extra that it lacks.
+                if "hotloop[fuse]" in str(error):  # The command names the extra that it lacks.
                     return [Verdict("fuse", "skipped", reason=str(error))]
                 verdicts.append(Verdict(program.name, "failed", reason=str(error)))
                 continue

@@ -43,7 +43,8 @@ except hotloop.ToolchainError as error:
 
 @pytest.mark.parametrize(("target", "module"), [("cuda", "cupy"), ("opencl", "pyopencl")])
 def test_a_missing_extra(target, module):
-    assert f"pip install '.[{target}]'" in refusal(target, f"import sys; sys.modules[{module!r}] = None")
+    line = refusal(target, f"import sys; sys.modules[{module!r}] = None")
+    assert module in line.partition(f"hotloop[{target}] holds: pip install ")[2]
 
 
 def test_a_missing_opencl_driver():

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from hotloop import extras
 from hotloop.errors import InputError, ToolchainError
 from hotloop.kernel import types
 from hotloop.kernel.types import Type
@@ -39,7 +40,7 @@ UNSIGNED = ("CHAR_U", "UCHAR", "USHORT", "UINT", "ULONG", "ULONGLONG")
 
 
 def missing_extra(library: str) -> ToolchainError:
-    return ToolchainError(f"Fusing needs {library}. Install Hotloop with its fuse extra: pip install '.[fuse]'")
+    return ToolchainError(f"Fusing needs {library}. {extras.advice('fuse')}")
 
 
 @cache

@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from hotloop import extras
 from hotloop.errors import Error, InputError, ToolchainError
 from hotloop.targets.cpu.machine import usable_cores
 
@@ -194,9 +195,11 @@ def _library(comm: Any) -> Any:
         return None
     try:
         from mpi4py import MPI, run
+    except ModuleNotFoundError as error:
+        raise ToolchainError(f"Several ranks need mpi4py. {extras.advice('mpi')}") from error
     except (ImportError, RuntimeError) as error:
         raise ToolchainError(
-            "Several ranks need mpi4py and an MPI library. Install Hotloop with its mpi extra: pip install '.[mpi]'"
+            "mpi4py cannot load an MPI library. Load your cluster's, or install one: pip install mpich"
         ) from error
     if count not in (None, MPI.COMM_WORLD.size):
         raise ToolchainError("mpi4py uses another MPI library than this mpiexec. Start the job with that library's.")

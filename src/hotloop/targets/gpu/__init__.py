@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from hotloop import extras
 from hotloop.errors import InputError, ToolchainError
 
 if TYPE_CHECKING:
@@ -21,10 +22,7 @@ def library(name: str, target: str) -> Any:
         return import_module(name)
     except ImportError as error:
         reason = "is not installed" if isinstance(error, ModuleNotFoundError) else "cannot be loaded"
-        raise ToolchainError(
-            f"The {target} target needs {name}, which {reason}. Install Hotloop with its {target} extra: "
-            f"pip install '.[{target}]'"
-        ) from error
+        raise ToolchainError(f"The {target} target needs {name}, which {reason}. {extras.advice(target)}") from error
 
 
 def devices(target: str) -> Sequence[Device]:

@@ -32,7 +32,7 @@ def version() -> str:
     try:
         _, major, minor = nvrtc.nvrtcVersion()
     except RuntimeError as error:
-        raise ToolchainError("NVRTC was not found. Install it: pip install nvidia-cuda-nvrtc") from error
+        raise ToolchainError("NVRTC was not found. Install it: pip install 'nvidia-cuda-nvrtc>=13,<14'") from error
     return f"{major}.{minor}"
 
 
