@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
-
-from numpy import ndarray
 
 from hotloop.errors import UnsupportedError
 from hotloop.kernel.expr import INTERNING
@@ -17,6 +15,8 @@ from hotloop.stencils.backend import Backend
 from hotloop.stencils.options import Options
 from hotloop.stencils.plans import MISMATCH, Call, Plan
 from hotloop.stencils.reader.results import Result
+from hotloop.targets.arrays import signature
+from hotloop.targets.cpu.compiler import quick_signature
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -29,13 +29,6 @@ R = TypeVar("R")
 
 _MOST_KINDS = 1024
 _MOST_VARIANTS = 32  # of one kind of call
-
-
-def _kind(arguments: Sequence[Any], keywords: Iterable[str]) -> tuple[Any, ...]:
-    """What is quick to tell of a call: the `geometry` of its arrays, inlined, and the types of the rest."""
-    return *keywords, *[
-        (a.shape, a.strides, a.dtype, a.flags.behaved) if type(a) is ndarray else type(a) for a in arguments
-    ]
 
 
 def _executable(backend: Backend[Any], schedules: Sequence[Any]) -> Callable[[Any], Any]:
@@ -57,11 +50,13 @@ class Stencil(Compiled, Generic[P, R]):
         self.options = options
         self._function = plain
         self._plans: dict[tuple[Any, ...], list[Plan]] = {}
-        self._executables: dict[tuple[Any, ...], list[Callable[[Any], Any]]] = {}
+        self._signature: Callable[[tuple[Any, ...]], Hashable] = signature
+        self._executables: dict[Hashable, list[Callable[[Any], Any]]] = {}
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         arguments = (*args, *kwargs.values()) if kwargs else args
-        for execute in self._executables.get(_kind(arguments, kwargs), ()):
+        kind = (self._signature(arguments), *kwargs) if kwargs else self._signature(args)
+        for execute in self._executables.get(kind, ()):
             result: R = execute(arguments)
             if result is not MISMATCH:
                 return result
@@ -129,7 +124,8 @@ class Stencil(Compiled, Generic[P, R]):
         return backend, tuning.recall(self._function, backend) or backend.choose()
 
     def _keep(self, execute: Callable[[Any], Any], arguments: Sequence[Any], keywords: Iterable[str]) -> None:
-        kind = _kind(arguments, keywords)
+        self._signature = quick_signature() if self.options.target == "cpu" else signature  # which needs no compiler
+        kind = (self._signature((*arguments,)), *keywords) if keywords else self._signature((*arguments,))
         self._executables[kind] = [execute, *self._executables.pop(kind, [])[: _MOST_VARIANTS - 1]]
         if len(self._executables) > _MOST_KINDS:
             del self._executables[next(iter(self._executables))]

@@ -53,6 +53,11 @@ def geometry(array: Any) -> Geometry:
     return found.shape, found.strides, found.dtype, found.is_writable, found.device
 
 
+def signature(values: tuple[Any, ...]) -> Hashable:
+    """What is quick to tell of a call: the `geometry` of its plain arrays, and the types of the rest."""
+    return tuple(geometry(value) if type(value) is np.ndarray else type(value) for value in values)
+
+
 def may_overlap(a: Any, b: Any) -> bool:
     """Whether two arrays lie in overlapping ranges of memory."""
     pair = _comparable(a, b)

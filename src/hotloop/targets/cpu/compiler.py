@@ -8,11 +8,13 @@ import platform
 import shlex
 import shutil
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
+
+from numpy import ndarray
 
 from hotloop.errors import ToolchainError
 from hotloop.kernel import ir
@@ -28,10 +30,10 @@ class Kernel:
     def __init__(self, source: str, kinds: str) -> None:
         """These two are all that must be stored to make it again."""
         self.source, self.kinds = source, kinds
-        call = _runtime()
+        function = _runtime()
         self._library = _load(source, ctypes.RTLD_LOCAL)
-        address = ctypes.cast(self._library.hotloop_kernel, ctypes.c_void_p)
-        self.run: Callable[[list[Any]], int] = partial(call, address, kinds.encode())
+        address = bytes(ctypes.cast(self._library.hotloop_kernel, ctypes.c_void_p))
+        self.run: Callable[[list[Any]], int] = function(False, address + kinds.encode())
 
     @classmethod
     def of(cls, entry: ir.Function, arguments: Sequence[Expr | None]) -> Kernel:
@@ -42,13 +44,17 @@ class Kernel:
 
 @cache
 def _runtime() -> Any:
-    # An array's data pointer is the first field after the object header, in every NumPy 2.
     source = f"#define OBJECT_HEADER {object.__basicsize__}\n"
     source += "".join(Path(__file__).with_name(name).read_text() for name in ("runtime.c", "entry.c"))
-    call = _load(source, ctypes.RTLD_GLOBAL).hotloop_call
-    call.argtypes = (ctypes.c_void_p, ctypes.c_char_p, ctypes.py_object)
-    call.restype = ctypes.c_longlong
-    return call
+    function = _load(source, ctypes.RTLD_GLOBAL).hotloop_function
+    function.argtypes, function.restype = (ctypes.c_int, ctypes.py_object), ctypes.py_object
+    return function
+
+
+def quick_signature() -> Callable[[tuple[Any, ...]], Hashable]:
+    """As `arrays.signature`, in a tenth of the time. Types are told by address, so the caller must keep them alive."""
+    function: Callable[[tuple[Any, ...]], Hashable] = _runtime()(True, ndarray)
+    return function
 
 
 def compiler_command() -> list[str]:
