@@ -8,6 +8,7 @@ import random_control_flow
 import random_simulations
 from devices import on
 from numpy_oracle import check, field
+from on_schedules import axes_blocked_in_time
 
 import hotloop
 
@@ -238,6 +239,20 @@ def test_errors_come_where_they_would(function, arguments, error):
         with pytest.raises(error):
             run(*given)
     np.testing.assert_array_equal(ours[0], theirs[0])
+
+
+def test_a_loop_is_blocked_between_branches_of_two_periods():
+    def run(u, frames, tops, steps):
+        for t in range(steps):
+            u[1:-1] = (u[2:] + u[:-2]) / 2
+            if t % 12 == 1:
+                frames[t // 12] = u
+            if t % 8 == 5:
+                tops[t // 8] = u.max()
+
+    call = run, field(20, 21), np.zeros((4, 20, 21)), np.zeros(5), 39
+    check(*call)
+    assert axes_blocked_in_time(*call) == 2
 
 
 @pytest.mark.parametrize("seed", range(6))

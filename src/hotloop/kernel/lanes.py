@@ -22,10 +22,16 @@ def varying(roots: Sequence[Expr], counters: Sequence[Expr]) -> set[Expr]:
     return found
 
 
+def _sources_of_indices(roots: Sequence[Expr], changing: set[Expr]) -> list[Expr]:
+    """The integers that look-ups take from data, innermost first."""
+    casts = (node for node in walk(*roots) if node in changing and node.op == "cast" and node.type == INDEX)
+    return [node.args[0] for node in casts if node.args[0].type.kind in "iu"]
+
+
 def widest_lane(roots: tuple[Expr, ...], counter: Expr) -> int:
     """Bytes in the widest value that will become a vector."""
     changing = varying(roots, [counter])
-    values = walk(*roots, into=lambda node: node.op != "load")
+    values = walk(*roots, *_sources_of_indices(roots, changing), into=lambda node: node.op != "load")
     return max((node.type.size for node in values if node in changing and node.type != INDEX), default=1)
 
 
@@ -35,7 +41,8 @@ def vectorize(statement: Assign, counter: Expr, lanes: int, wide: Sequence[Expr]
     The variables in `wide` have a value for each lane.
     """
     widener = Widener(statement.targets + statement.values, counter, lanes, wide)
-    for node in walk(*statement.values, into=widener.needs_arguments):
+    sources = _sources_of_indices(statement.values, widener.varying)
+    for node in walk(*sources, *statement.values, into=widener.needs_arguments):
         widener.widen(node)
     targets: list[Expr] = []
     values: list[Expr] = []
@@ -142,8 +149,15 @@ class Widener:
         return None if self.counter in variables(*others) else factor_of(index, self.counter)
 
     def _pack(self, node: Expr) -> Expr:
-        each = (substitute(node, {self.counter: self.counter + lane}) for lane in range(self.lanes))
-        return Expr("pack", node.type.vector(self.lanes), tuple(each))
+        """Lane by lane. An index that comes from data has been worked out as a vector."""
+        casts = [each for each in walk(node) if each.op == "cast" and each.type == INDEX]
+        known = {each: self.vectors[each.args[0]] for each in casts if each.args[0] in self.vectors}
+
+        def in_lane(lane: int) -> Expr:
+            picks = {old: cast(Expr("lane", new.type.element, (new,), lane), INDEX) for old, new in known.items()}
+            return substitute(node, {self.counter: self.counter + lane, **picks})
+
+        return Expr("pack", node.type.vector(self.lanes), tuple(map(in_lane, range(self.lanes))))
 
     def memory(self, access: Expr) -> Expr:
         if access.op == "var":

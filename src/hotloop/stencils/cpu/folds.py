@@ -10,13 +10,13 @@ _CHAINS = 2  # vectors that are added to in turn, to hide the latency
 
 
 def fold_row(
-    operation: str, place: Expr, term: Expr, counter: Expr, first: Expr, stop: Expr, vector_bytes: int
+    operation: str, place: Expr, term: Expr, counter: Expr, first: Expr, stop: Expr, vector_bytes: int, most_lanes: int = 64
 ) -> ir.Block:
     """Combines the terms into `place`. A boolean is a byte there."""
     type = place.type
     operation = {"logical_or": "maximum", "logical_and": "minimum"}.get(operation, operation)
     start, term = identity(operation, type), cast(term, type)
-    width = vector_bytes // max(lanes.widest_lane((term,), counter), type.size)
+    width = min(vector_bytes // max(lanes.widest_lane((term,), counter), type.size), most_lanes)
     deepest = levels(operation, type)
     step, end, rest = width * _CHAINS, var("whole_end"), var("rest", type)
 
@@ -37,11 +37,13 @@ def fold_row(
         zeros = in_lanes(own, [start] * _CHAINS)
         return [*map(ir.Declare, zeros.targets, zeros.values), ir.For(at, begin, until, [*inner, added], const(span))]
 
-    each = [
-        Expr("lane", type, (var(total.attr, type.vector(width)),), lane) for total in totals(0) for lane in range(width)
-    ]
-    while len(each) > 1:
-        each = [combined(operation, a, b) for a, b in zip(each[::2], each[1::2], strict=True)]
+    # The second chain joins the first, and then again and again takes the first's upper lanes.
+    join = in_lanes(totals(0)[:1], [combined(operation, *totals(0))])
+    low, high = (var(total.attr, type.vector(width)) for total in totals(0))
+    each, halving = [Expr("lane", type, (low,), lane) for lane in range(width)], [join]
+    for distance in (width >> power for power in range(1, width.bit_length())):
+        turned = Expr("pack", low.type, tuple(each[lane ^ distance] for lane in range(width)))
+        halving += [ir.assign(high, turned), join]
     body: list[ir.Statement] = [
         ir.Declare(end, stop - (stop - first) % step),
         ir.Declare(rest, start),
@@ -50,6 +52,7 @@ def fold_row(
             first < end,
             [
                 *summed(0, first, end, step * BLOCK**deepest),
+                *halving,
                 ir.assign(rest, combined(operation, each[0], rest)),
             ],
         ),

@@ -24,13 +24,12 @@ from hotloop.kernel.expr import (
     variables,
     walk,
 )
-from hotloop.kernel.types import BOOL, INDEX, Type
+from hotloop.kernel.types import INDEX, Type
 from hotloop.stencils.program import COUNTERS
 
 _LARGEST_COPIED = 400  # nodes in a row's body, past which it is not copied to align the row
 _WORTH_ALIGNING = 6  # vectors in a row, below which one more costs more than split accesses do
 _WORTH_SCATTERING = 50  # nodes, below which storing lane by lane costs more than vectors save
-_MOST_IN_INDICES = 20  # nodes, past which vectors gain little and take many seconds to compile
 _SHORTEST_BYPASS = 8 << 10  # bytes; the cache lines at a row's ends, written both ways, are very slow
 
 
@@ -60,15 +59,7 @@ class Row:
         """The lanes to use."""
         if abs(self._step) != 1 and len(walk(*self.assign.values)) < _WORTH_SCATTERING:
             return 1
-        if self._index_work() > _MOST_IN_INDICES:
-            return 1
         return vector_bytes // lanes.widest_lane(self.assign.targets + self.assign.values, self.counter)
-
-    def _index_work(self) -> int:
-        """The nodes that work out look-ups' indices from data. Vectors repeat them for each lane."""
-        addresses = [node.args[1] for node in walk(*self.assign.values) if node.op == "load"]
-        found = lanes.varying(addresses, [self.counter])
-        return sum(node.type not in (INDEX, BOOL) for node in found) // len(self.assign.values)
 
     @property
     def _step(self) -> int:

@@ -100,7 +100,8 @@ def on_one_thread(statement: Statement, memory: Memory, arithmetic: Arithmetic) 
     if len(statement.extents) != 1 or not folded_axes(statement):
         return [memory.in_order(statement, value)]
     term, place = memory.lower(value.args[1]), memory.place(statement.target)
-    return fold_row(value.attr, place, term, COUNTERS[0], ZERO, statement.extents[0], arithmetic.machine.vector_bytes)
+    span = COUNTERS[0], ZERO, statement.extents[0]  # which is short, so more lanes would only take longer to compile
+    return fold_row(value.attr, place, term, *span, arithmetic.machine.vector_bytes, most_lanes=16)
 
 
 def _joined_length(statement: Statement, order: Sequence[int], memory: Memory) -> Expr | None:

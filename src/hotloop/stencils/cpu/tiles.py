@@ -122,6 +122,8 @@ class GroupWriter:
         else:
             done, left = self._setting("done"), group.loop.count - self._setting("done")
             passes = let("passes", ceil_div(left, ceil_div(left, self._setting("batch"))))
+        head = body.copy()
+        body.clear()
 
         def tiling(name: str) -> Expr:
             return select(equal(passes, 1), self._setting(f"single_{name}"), self._setting(f"deep_{name}"))
@@ -158,9 +160,10 @@ class GroupWriter:
             ir.Array(counters, (_MOST_TASKS + 1) * _SPACING),
             ir.For(index, ZERO, select(is_free, 0, slabs * columns) + 1, [clear]),
             ir.Parallel(ir.outline(self.name, self._worker(launch, spans)), least(workers, slabs * columns)),
-            *self._replay(done, done + passes),
-            *check_for_interrupt(),
         ]
+        # In the driver itself, many groups' variables would make the C compiler slow.
+        start = ir.outline(f"start_of_{self.name}", body)
+        body = [*head, start, *self._replay(done, done + passes), *check_for_interrupt()]
         if group.loop is None:
             return [ir.If(TRUE, body)]
         return [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from math import gcd
 
 from hotloop.kernel.expr import (
     ONE,
@@ -10,6 +11,7 @@ from hotloop.kernel.expr import (
     Expr,
     cast,
     ceil_div,
+    const,
     factor_of,
     greatest,
     least,
@@ -83,10 +85,21 @@ def _period(program: Program, branch: Loop, counter: Expr) -> tuple[Expr, Expr] 
     return None
 
 
+def _common_period(program: Program, branches: list[Loop], counter: Expr) -> tuple[Expr, Expr] | None:
+    found = [each for branch in branches if (each := _period(program, branch, counter))]
+    if not found or len(found) < len(branches):
+        return None
+    if len(set(found)) == 1:
+        return found[0]
+    periods, firsts = ([program.assumptions.pin(part) for part in parts] for parts in zip(*found, strict=True))
+    period = gcd(*periods, *(first - firsts[0] for first in firsts))
+    return (const(period), const(firsts[0] % period)) if period >= _RAREST else None
+
+
 def _between_branches(program: Program, loop: Loop) -> Loop | None:
-    """A loop over stretches. Each has the passes up to the next in which the branch may be taken, and then that one."""
+    """A loop over stretches. Each has the passes up to the next in which a branch may be taken, and then that one."""
     branches = [node for node in loop.body if isinstance(node, Loop)]
-    if len(branches) != 1 or loop.exit or (found := _period(program, branches[0], loop.counter)) is None:
+    if loop.exit or (found := _common_period(program, branches, loop.counter)) is None:
         return None
     (period, first), counter = found, loop.counter
     stretch, within, once = (var(f"{counter}_{name}") for name in ("stretch", "within", "once"))
@@ -95,7 +108,7 @@ def _between_branches(program: Program, loop: Loop) -> Loop | None:
     plain = Loop(
         within,
         least(last, loop.count) - start,
-        with_counter([node for node in loop.body if node is not branches[0]], counter, start + within),
+        with_counter([node for node in loop.body if node not in branches], counter, start + within),
         loop.place,
     )
     special = Loop(once, cast(last < loop.count, INDEX), with_counter(loop.body, counter, last), loop.place)
