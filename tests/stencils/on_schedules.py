@@ -6,7 +6,7 @@ from numpy_oracle import assert_same, check
 from random_programs.interpreter import Interpreted
 from random_programs.schedules import OnCpu
 
-from hotloop.stencils.plans import Plan
+from hotloop.stencils.plans import plan_for
 
 
 def check_on_schedules(function, *arguments, tilings=6, ulps=0):
@@ -28,4 +28,4 @@ def check_plan(function, *arguments):
 
 def axes_blocked_in_time(function, *arguments):
     """How many axes the time tiles of its one loop can cut, or 0 if it has none."""
-    return max((len(group.slants) for group in Plan(function, arguments, []).groups if group.loop), default=0)
+    return max((len(group.slants) for group in plan_for(function, arguments, []).groups if group.loop), default=0)

@@ -7,7 +7,7 @@ from numpy_oracle import check, field
 from on_schedules import axes_blocked_in_time, check_on_schedules
 
 import hotloop
-from hotloop.stencils.plans import Plan
+from hotloop.stencils.plans import plan_for
 
 MODES = ("constant", "edge", "wrap", "reflect", "symmetric")
 VELOCITIES = ((0, 0), (0, 1), (1, 0), (0, -1), (-1, 0), (1, 1), (1, -1), (-1, -1), (-1, 1))
@@ -109,7 +109,7 @@ def test_a_ring_shorter_than_the_stencil(shape):
 
 
 def test_ghost_cells_lean_no_more_than_the_stencil():
-    (group,) = (group for group in Plan(heat_with_ghosts, (field(21, 30), 8), []).groups if group.loop)
+    (group,) = (group for group in plan_for(heat_with_ghosts, (field(21, 30), 8), []).groups if group.loop)
     assert [slant.skew for slant in group.slants.values()] == [1, 1]
 
 

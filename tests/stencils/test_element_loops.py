@@ -6,7 +6,7 @@ from devices import on
 from numpy_oracle import check, field
 
 import hotloop
-from hotloop.stencils.plans import Plan
+from hotloop.stencils.plans import plan_for
 from hotloop.stencils.program import Loop, nodes
 
 U, GRID = field(30), field(13, 17)
@@ -187,7 +187,7 @@ def test_on_a_gpu(gpu, function):
 
 @pytest.mark.parametrize("function", [jacobi, red_black, limited], ids=lambda function: function.__name__)
 def test_independent_passes_become_an_axis(function):
-    assert not any(isinstance(node, Loop) for node in nodes(Plan(function, CASES[function][0], []).program.body))
+    assert not any(isinstance(node, Loop) for node in nodes(plan_for(function, CASES[function][0], []).program.body))
 
 
 def search(u, limit):

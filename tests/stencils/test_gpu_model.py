@@ -12,7 +12,7 @@ import hotloop
 from benchmarks.stencils import programs
 from hotloop.stencils.gpu import resources
 from hotloop.stencils.options import Options
-from hotloop.stencils.plans import Plan
+from hotloop.stencils.plans import plan_for
 from hotloop.targets.gpu import architecture, nvrtc
 from hotloop.targets.gpu.dialects import shared_offsets
 
@@ -50,7 +50,7 @@ def relax(a, b, radius, is_box, steps):
 
 def planned(function, arguments, archs=("sm_90",), math="exact"):
     """For each architecture: the backend, its schedules, and the assembler's report."""
-    plan = Plan(function, arguments, [])
+    plan = plan_for(function, arguments, [])
     for arch in archs:
         backend = Options("cuda", math, arch=arch).backend(plan, plan.match(arguments))
         schedules = backend.choose()

@@ -13,7 +13,7 @@ from random_programs.schedules import OnCpu
 import hotloop
 from hotloop.stencils.dependences import Dependence, dependences, slant
 from hotloop.stencils.groups import Repeat
-from hotloop.stencils.plans import Plan
+from hotloop.stencils.plans import plan_for
 from hotloop.stencils.program import Kind, Rebind
 
 
@@ -22,7 +22,7 @@ def grids(shape=(40, 50)):
 
 
 def plan_of(function):
-    return Plan(function, [*grids(), 20], [])
+    return plan_for(function, [*grids(), 20], [])
 
 
 def allocated(plan):

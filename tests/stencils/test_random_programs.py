@@ -41,7 +41,7 @@ def test_most_random_programs_are_blocked_in_time_and_stay_finite():
     for seed in range(40):
         trial = random_trial(Random(seed))
         program, arguments = trial.program, trial.calls[0]
-        plan = plans.Plan(program.function(), arguments.make(program)[0], [])
+        plan = plans.plan_for(program.function(), arguments.make(program)[0], [])
         blocked.append(any(group.loop for group in plan.groups))
         expected = expected_outcome(program, arguments)
         finite.append(expected is not None and all((abs(block) < 1e9).all() for block in expected[0]))

@@ -7,7 +7,7 @@ from numpy_oracle import assert_same, check, field
 from on_schedules import check_on_schedules
 
 import hotloop
-from hotloop.stencils.plans import Plan
+from hotloop.stencils.plans import plan_for
 
 
 def extremes(u):
@@ -64,7 +64,7 @@ def long_and_thin(n):
 def test_long_axes_are_shared_among_threads(order):
     n = np.asarray(field(70_001, 3, dtype=np.int32), order=order)
     check_on_schedules(long_and_thin, n, tilings=2)
-    assert any(group.rank == 2 and group.slants for group in Plan(lambda n: n.max(), [n[:, 0]], []).groups)
+    assert any(group.rank == 2 and group.slants for group in plan_for(lambda n: n.max(), [n[:, 0]], []).groups)
 
 
 def test_a_reduction_joins_the_sweep_that_it_follows():
@@ -72,7 +72,7 @@ def test_a_reduction_joins_the_sweep_that_it_follows():
         v[1:-1] = u[2:] + u[:-2]
         return np.abs(v - u).max()
 
-    groups = Plan(smooth, [field(40, 41), field(40, 41)], []).groups
+    groups = plan_for(smooth, [field(40, 41), field(40, 41)], []).groups
     assert [stage.value.op for stage in groups[-1].stages] == ["add", "fold"]
 
 

@@ -6,7 +6,7 @@ from numpy_oracle import check, check_views, field
 from on_schedules import check_plan
 
 import hotloop
-from hotloop.stencils.plans import Plan
+from hotloop.stencils.plans import plan_for
 from hotloop.stencils.program import Kind, Loop, nodes, statements
 
 DIRECTIONS = np.array([[x, y] for x in (0, 1, -1) for y in (0, 1, -1)])
@@ -83,5 +83,5 @@ def test_a_source_moves_without_a_new_plan():
     def inject(u, place):
         u[place[0], place[1]] += 1
 
-    plan = Plan(inject, (field(40, 40), np.array([3, 4])), [])
+    plan = plan_for(inject, (field(40, 40), np.array([3, 4])), [])
     assert plan.match((field(40, 40), np.array([30, 7])))

@@ -13,7 +13,7 @@ from hotloop.kernel.python.outside import Compiled
 from hotloop.stencils import tuning
 from hotloop.stencils.backend import Backend
 from hotloop.stencils.options import Options
-from hotloop.stencils.plans import MISMATCH, Call, Plan
+from hotloop.stencils.plans import MISMATCH, Call, Plan, plan_for
 from hotloop.stencils.reader.results import Result
 from hotloop.targets.arrays import signature
 from hotloop.targets.cpu.compiler import quick_signature
@@ -110,7 +110,7 @@ class Stencil(Compiled, Generic[P, R]):
         for plan in plans:
             if call := plan.match(arguments):
                 return plan, call
-        plan = Plan(self._function, arguments, list(keywords))
+        plan = plan_for(self._function, arguments, list(keywords))
         if not (call := plan.match(arguments)):
             raise self._unsteady()
         plans[:] = [plan, *plans[: _MOST_VARIANTS - 1]]

@@ -53,19 +53,8 @@ class Call:
 
 
 class Plan:
-    def __init__(self, function: FunctionType, arguments: Sequence[Any], keywords: Sequence[str]) -> None:
-        reading = read(function, arguments, keywords)
-        optimize(reading.recorder.program)
-        self._prepare(function.__name__, reading)
-
-    @classmethod
-    def of(cls, name: str, reading: Reading) -> Plan:
+    def __init__(self, name: str, reading: Reading) -> None:
         """For a program that has been through the passes."""
-        made = cls.__new__(cls)
-        made._prepare(name, reading)
-        return made
-
-    def _prepare(self, name: str, reading: Reading) -> None:
         self.name, self.recorder, self.result = name, reading.recorder, reading.result
         self.program, self.host = self.recorder.program, self.recorder.host
         self.whole = replace(self.program)  # what ranks share out, before it is fitted to threads
@@ -131,6 +120,12 @@ class Plan:
             if symbol not in call.assumptions.sizes:
                 pins[self.recorder.inputs[symbol]] = call.values[self.recorder.inputs[symbol]]
         return Replay(self.host, [*wanted, *sources_of(self.result)], pins)
+
+
+def plan_for(function: FunctionType, arguments: Sequence[Any], keywords: Sequence[str]) -> Plan:
+    reading = read(function, arguments, keywords)
+    optimize(reading.recorder.program)
+    return Plan(function.__name__, reading)
 
 
 def maker(array: Buffer, assumptions: Assumptions) -> Callable[[], Any]:

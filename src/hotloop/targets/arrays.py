@@ -53,7 +53,7 @@ def geometry(array: Any) -> Geometry:
     return found.shape, found.strides, found.dtype, found.is_writable, found.device
 
 
-def signature(values: tuple[Any, ...]) -> Hashable:
+def signature(values: tuple[Any, ...]) -> tuple[Any, ...]:
     """What is quick to tell of a call: the `geometry` of its plain arrays, and the types of the rest."""
     return tuple(geometry(value) if type(value) is np.ndarray else type(value) for value in values)
 

@@ -12,7 +12,7 @@ import numpy as np
 from hotloop.kernel.expr import walk
 from hotloop.kernel.python.host import Replay, Source
 from hotloop.stencils.groups import Group, Repeat
-from hotloop.stencils.plans import Plan
+from hotloop.stencils.plans import plan_for
 from hotloop.stencils.program import Handover, Kind, Rebind, without_locals
 from hotloop.stencils.reader.results import Result, sources_of
 
@@ -37,7 +37,7 @@ class Interpreted:
     def __call__(self, *arguments):
         plan = next((plan for plan in self.plans if plan.match(arguments)), None)
         if plan is None:
-            self.plans.append(plan := Plan(self.function, arguments, []))
+            self.plans.append(plan := plan_for(self.function, arguments, []))
         return Run(plan, arguments, self.random).result()
 
 

@@ -29,7 +29,7 @@ from hotloop.stencils.cpu.model import Let
 from hotloop.stencils.cpu.schedule import Schedule, Shape
 from hotloop.stencils.cpu.scratch import LINE
 from hotloop.stencils.cpu.sweeps import Arithmetic, SweepLibrary, on_one_thread
-from hotloop.stencils.cpu.tiles import SCRATCH_PITCH, SCRATCH_START, GroupWriter
+from hotloop.stencils.cpu.tasks import SCRATCH_PITCH, SCRATCH_START, GroupWriter
 from hotloop.stencils.driver import Driver
 from hotloop.stencils.groups import Group
 from hotloop.stencils.memory import Memory

@@ -10,7 +10,14 @@ _CHAINS = 2  # vectors that are added to in turn, to hide the latency
 
 
 def fold_row(
-    operation: str, place: Expr, term: Expr, counter: Expr, first: Expr, stop: Expr, vector_bytes: int, most_lanes: int = 64
+    operation: str,
+    place: Expr,
+    term: Expr,
+    counter: Expr,
+    first: Expr,
+    stop: Expr,
+    vector_bytes: int,
+    most_lanes: int = 64,
 ) -> ir.Block:
     """Combines the terms into `place`. A boolean is a byte there."""
     type = place.type

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from hotloop.errors import UnsupportedError
 from hotloop.kernel.python.host import Replay, Source
 from hotloop.kernel.python.labelled import values_of
-from hotloop.stencils.plans import Plan
+from hotloop.stencils.plans import plan_for
 from hotloop.stencils.reader.results import sources_of
 from hotloop.targets.arrays import is_distributed
 
@@ -26,7 +26,7 @@ class Route(NamedTuple):
 class Example:
     def __init__(self, function: FunctionType, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
         given, self.name = [*arguments, *keywords.values()], function.__name__
-        self.plan = plan = Plan(function, given, list(keywords))
+        self.plan = plan = plan_for(function, given, list(keywords))
         host, recorder = plan.host, plan.recorder
         wanted = [*recorder.inputs.values(), *recorder.given.values(), *sources_of(plan.result)]
         replay = Replay(host, wanted, host.pinned)

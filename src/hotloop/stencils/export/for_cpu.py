@@ -13,7 +13,7 @@ from hotloop.stencils.cpu import model
 from hotloop.stencils.cpu.driver import WORKSPACE, CpuDriver
 from hotloop.stencils.cpu.schedule import MOST_THREADS, Shape
 from hotloop.stencils.cpu.sweeps import Arithmetic, SweepLibrary
-from hotloop.stencils.cpu.tiles import GroupWriter
+from hotloop.stencils.cpu.tasks import GroupWriter
 from hotloop.stencils.export.entries import Work
 from hotloop.stencils.export.inputs import Inputs
 from hotloop.stencils.groups import Group

@@ -9,6 +9,7 @@ from os.path import basename
 from typing import Any
 
 from hotloop.kernel import ir
+from hotloop.kernel.evaluation import is_for_host
 from hotloop.kernel.expr import (
     FALSE,
     TRUE,
@@ -38,7 +39,6 @@ from hotloop.stencils.plans import Plan
 from hotloop.stencils.program import Buffer, Kind, Loop, Node, Rebind, Statement, identifier, nodes, statements
 from hotloop.stencils.rounding import settle
 from hotloop.targets.gpu.device import Device
-from hotloop.targets.gpu.host import is_for_host
 
 COUNT_CELL = var("count_cell", INDEX.pointer)  # takes a loop's count, if only the device can work it out
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from hotloop.errors import DeviceMemoryError
 from hotloop.kernel import ir
+from hotloop.kernel.evaluation import evaluator
 from hotloop.kernel.expr import Expr, all_of, substitute
 from hotloop.kernel.python.host import Source
 from hotloop.kernel.types import INDEX
@@ -26,7 +27,7 @@ from hotloop.stencils.program import Buffer, Kind
 from hotloop.stencils.reader.results import Getter, Result, builder
 from hotloop.targets.arrays import describe, may_overlap, reach, target_of
 from hotloop.targets.gpu.device import Address, Device, Queue
-from hotloop.targets.gpu.host import HostProgram, Run, deferred_interrupt, evaluator
+from hotloop.targets.gpu.host import HostProgram, Run, deferred_interrupt
 
 _CELL = 8  # bytes for each scalar
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from hotloop.kernel.evaluation import evaluator
 from hotloop.kernel.expr import all_of, substitute, variables
 from hotloop.kernel.python.host import Host, Source
 from hotloop.stencils.explanation import box
@@ -20,7 +21,6 @@ from hotloop.stencils.reader.recorder import Recorder
 from hotloop.stencils.reader.results import Result
 from hotloop.targets.arrays import may_overlap
 from hotloop.targets.distributed import DistributedArray
-from hotloop.targets.gpu.host import evaluator
 
 if TYPE_CHECKING:
     from hotloop.stencils.explanation import Explanation
@@ -47,7 +47,7 @@ class Executable:
 
         self._working = self._storage(call.values)
         arguments = self._arguments(call.values, self._working)
-        local = Plan.of(plan.name, self._reading(arguments))
+        local = Plan(plan.name, self._reading(arguments))
         local_call = local.match(arguments)
         assert local_call is not None
         self._backend = options.backend(local, local_call)

@@ -58,13 +58,15 @@ struct caller;
 static __thread struct caller *caller;
 _Bool hotloop_interrupted(void);
 
+enum { MOST = 1 << 20 };
 static struct pool {
   pthread_mutex_t owner, lock;
   pthread_cond_t wake;
   void (*work)(void *, idx);
   void *closure;
   struct caller *caller;
-  idx threads, sleepers, seats, busy;
+  idx threads, sleepers, launches, busy;
+  idx ticket; /* while a launch is open, its number times MOST plus its workers */
 } pool;
 
 /* Also runs in the child of a fork, which has none of the threads. */
@@ -77,33 +79,37 @@ __attribute__((constructor)) static void start(void) {
   pthread_atfork(0, 0, empty_pool);
 }
 
-static void *serve(void *unused) {
-  for (;;) {
+static _Bool is_new(idx ticket, idx last) { return ticket && ticket != last; }
+
+/* A thread is always the same worker, so it tends to get the data that is in its own cache. */
+static void *serve(void *number) {
+  for (idx worker = (idx)number, last = 0;;) {
     /* Launches often follow each other closely, so stay awake for a moment. */
     double bedtime = seconds(CLOCK_MONOTONIC) + 200e-6;
-    for (idx turn = 0; READ(pool.seats) <= 0 && seconds(CLOCK_MONOTONIC) < bedtime; turn++) relax(turn);
-    if (READ(pool.seats) <= 0) {
+    for (idx turn = 0; !is_new(READ(pool.ticket), last) && seconds(CLOCK_MONOTONIC) < bedtime; turn++) relax(turn);
+    if (!is_new(READ(pool.ticket), last)) {
       pthread_mutex_lock(&pool.lock);
       ADD(pool.sleepers, 1);
-      while (READ(pool.seats) <= 0) pthread_cond_wait(&pool.wake, &pool.lock);
+      while (!is_new(READ(pool.ticket), last)) pthread_cond_wait(&pool.wake, &pool.lock);
       ADD(pool.sleepers, -1);
       pthread_mutex_unlock(&pool.lock);
     }
     ADD(pool.busy, 1);
-    idx seat = READ(pool.seats);
-    if (seat > 0 && __atomic_compare_exchange_n(&pool.seats, &seat, seat - 1, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
-      pool.work(pool.closure, seat);
+    idx ticket = READ(pool.ticket);
+    if (is_new(ticket, last) && worker < (last = ticket) % MOST) pool.work(pool.closure, worker);
     ADD(pool.busy, -1);
   }
-  return unused;
+  return 0;
 }
 
 static void grow_pool(idx threads) {
   sigset_t all, before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  for (pthread_t thread; pool.threads < threads && !pthread_create(&thread, 0, serve, 0); pool.threads++)
+  for (pthread_t thread; pool.threads < threads; pool.threads++) {
+    if (pthread_create(&thread, 0, serve, (void *)(pool.threads + 1))) break;
     pthread_detach(thread);
+  }
   pthread_sigmask(SIG_SETMASK, &before, 0);
 }
 
@@ -117,14 +123,14 @@ void hotloop_parallel(void (*work)(void *, idx), void *closure, idx workers) {
   pool.work = work;
   pool.closure = closure;
   pool.caller = caller;
-  WRITE(pool.seats, workers - 1);
+  WRITE(pool.ticket, ++pool.launches * MOST + (workers < MOST ? workers : MOST - 1));
   if (READ(pool.sleepers)) {
     pthread_mutex_lock(&pool.lock);
     pthread_cond_broadcast(&pool.wake);
     pthread_mutex_unlock(&pool.lock);
   }
   work(closure, 0);
-  WRITE(pool.seats, 0);
+  WRITE(pool.ticket, 0);
   for (idx turn = 0; READ(pool.busy); turn++) {
     relax(turn);
     if (turn > 500) hotloop_interrupted();

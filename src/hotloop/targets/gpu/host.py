@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import signal
 import threading
 import time
@@ -13,31 +12,14 @@ from typing import Any
 import numpy as np
 
 from hotloop.kernel import ir
-from hotloop.kernel.expr import Expr, substitute, walk
-from hotloop.kernel.types import BOOL, INDEX
+from hotloop.kernel.evaluation import Action, evaluator
+from hotloop.kernel.expr import Expr, substitute
 from hotloop.targets.gpu.device import Queue
 
 # Ctrl-C must wait for all that is queued. So the host runs at most two batches of checks ahead of the device.
 _LONGEST_BATCH = 8
 _BATCH_SECONDS = 0.1
 _SWEEPS_PER_CHECK = 50  # a cautious guess, until a batch has been timed
-_OPERATIONS: dict[str, Callable[..., Any]] = {
-    **{op: getattr(operator, op) for op in ("mul", "floordiv", "mod", "lt", "le", "eq", "ne", "xor")},
-    "and": operator.and_,
-    "or": operator.or_,
-    "not": operator.not_,
-    "min": min,
-    "max": max,
-    "select": lambda condition, a, b: a if condition else b,
-}
-
-
-def is_for_host(value: Expr) -> bool:
-    """Whether the host can work a value out. It knows only indices and conditions."""
-    return all(
-        node.type in (INDEX, BOOL) and (node.op in _OPERATIONS or node.op in ("const", "var", "linear"))
-        for node in walk(value)
-    )
 
 
 class Run(dict[Expr, Any]):
@@ -73,11 +55,11 @@ def _batch(seconds_per_check: float) -> int:
     return int(_BATCH_SECONDS / max(seconds_per_check, _BATCH_SECONDS / _LONGEST_BATCH))
 
 
-Action = Callable[[Any], Any]  # takes a `Run`. A statement gives True to break out of the loop around it
-
-
 class HostProgram:
-    """A function, turned into closures, with `constants` folded in."""
+    """A function, turned into closures, with `constants` folded in.
+
+    Each takes a `Run`. That of a statement gives True to break out of the loop around it.
+    """
 
     def __init__(
         self, function: ir.Function, constants: Mapping[Expr, Expr], kernels: Mapping[ir.DeviceFunction, Any]
@@ -88,7 +70,7 @@ class HostProgram:
         self.run = self._block(function.body)
 
     def _value(self, root: Expr) -> Action:
-        return evaluator(substitute(root, self._constants))
+        return evaluator(substitute(root, self._constants), _loading)
 
     def _block(self, block: ir.Block) -> Action:
         outer = dict(self._constants)
@@ -142,29 +124,8 @@ class HostProgram:
         return get if parameter.type.is_pointer else lambda run: kind(get(run))
 
 
-def evaluator(root: Expr) -> Action:
-    """A function of the variables. Only a `load` needs a whole `Run`."""
-    done: dict[Expr, Action] = {}
-    for node in walk(root):
-        done[node] = _evaluator(node, [done[arg] for arg in node.args])
-    return done[root]
-
-
-def _evaluator(node: Expr, args: list[Action]) -> Action:
-    match node.op:
-        case "const":
-            return lambda run: node.attr
-        case "var":
-            return lambda run: run[node]
-        case "linear":
-            parts, constant = list(zip(node.attr[0], args, strict=True)), node.attr[1]
-            return lambda run: sum([factor * get(run) for factor, get in parts], constant)
-        case "cast":  # of 0 to a pointer
-            return args[0]
-        case "load":
-            return lambda run: _fetch(run.queue, args[0](run).moved(args[1](run) * node.type.size), node.type.dtype)
-    operation = _OPERATIONS[node.op]
-    return lambda run: operation(*[get(run) for get in args])
+def _loading(node: Expr, args: list[Action]) -> Action:
+    return lambda run: _fetch(run.queue, args[0](run).moved(args[1](run) * node.type.size), node.type.dtype)
 
 
 def _fetch(queue: Queue, address: Any, dtype: np.dtype[Any]) -> Any:
