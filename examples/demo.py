@@ -5,21 +5,13 @@ import time
 from pathlib import Path
 
 import numpy as np
+from phantom import TUMOUR, phantom
 
 import hotloop
-from hotloop.bioheat import Focus, Schedule, Tissue, save, simulate
+from hotloop.bioheat import Focus, Schedule, save, simulate
 
 OUTPUT = Path("demo-output")
-
-# Name, labels, kg/m3, J/kg/K, W/m/K, perfusion in 1/s, metabolic heat in W/m3: typical round values.
-TISSUES = [
-    Tissue("scalp", [1], 1100, 3400, 0.37, 0.002, 1800),
-    Tissue("skull", [2], 1900, 1300, 0.32, 0.0003, 300),
-    Tissue("fluid", [3], 1000, 4100, 0.57),
-    Tissue("brain", [4], 1040, 3650, 0.51, 0.009, 11000),
-    Tissue("tumour", [5], 1050, 3700, 0.55, 0.002, 5000),
-]
-TUMOUR = (88, 100, 80)
+TISSUES = Path(__file__).with_name("tissues.csv")
 
 
 def heat(u, steps, k):
@@ -46,22 +38,6 @@ def compare_with_numpy(size=2000, steps=100):
     if plain.tobytes() != compiled.tobytes():
         sys.exit("  The results differ.")
     print("  The results are the same, bit for bit.")
-
-
-def phantom():
-    """Nested ellipsoids in voxels of 1 mm, with two ventricles and a tumour."""
-    x, y, z = np.ogrid[:132, :156, :124]
-
-    def ellipsoid(centre, radii):
-        return sum(((axis - c) / r) ** 2 for axis, c, r in zip((x, y, z), centre, radii, strict=True)) <= 1
-
-    labels = np.zeros((x.size, y.size, z.size), np.uint8)
-    for label, depth in enumerate([0, 5, 11, 14], start=1):
-        labels[ellipsoid((66, 78, 62), (63 - depth, 75 - depth, 59 - depth))] = label
-    for side in (57, 75):
-        labels[ellipsoid((side, 76, 68), (5, 26, 14))] = 3
-    labels[ellipsoid(TUMOUR, (10, 12, 9))] = 5
-    return labels
 
 
 def heat_phantom():
