@@ -35,15 +35,15 @@ class Problem:
 
 
 def saprc99() -> Problem:
-    return Problem("saprc99", (_data("saprc99/saprc99.def"),), _sun)
+    return Problem("saprc99", (data_file("saprc99/saprc99.def"),), _sun)
 
 
 def fullchem() -> Problem:
-    return Problem("fullchem", (_data("geoschem_fullchem/fullchem.kpp"),), None)
+    return Problem("fullchem", (data_file("geoschem_fullchem/fullchem.kpp"),), None)
 
 
 def mcm_isoprene(constants: Path | None) -> Problem:
-    files = (_data("mcm_isoprene/mcm.kpp"), constants) if constants else ()
+    files = (data_file("mcm_isoprene/mcm.kpp"), constants) if constants else ()
     return Problem("MCM isoprene", files, _mcm_air, MCM_AMOUNTS, "" if constants else "--mcm-constants")
 
 
@@ -52,7 +52,7 @@ def full_mcm(files: Sequence[Path]) -> Problem:
     return Problem("full MCM", tuple(files), inputs_at, MCM_AMOUNTS, "" if files else "--full-mcm")
 
 
-def _data(name: str) -> Path:
+def data_file(name: str) -> Path:
     return Path(os.environ.get("HOTLOOP_DATA") or DEFAULT_DATA, "kpp", name)
 
 

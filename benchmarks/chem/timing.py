@@ -19,8 +19,10 @@ class Timing:
     variant: str = ""
 
 
-def best_seconds(run: Callable[[], object]) -> float:
-    seconds, end = [], time.perf_counter() + LEAST_SECONDS
+def best_seconds(
+    run: Callable[[], object], least_seconds: float = 0, clock: Callable[[], float] = time.perf_counter
+) -> float:
+    seconds, end = [], time.perf_counter() + (least_seconds or LEAST_SECONDS)
     while len(seconds) < LEAST_REPEATS or time.perf_counter() < end:
-        seconds.append(timeit.timeit(run, number=1))
+        seconds.append(timeit.timeit(run, timer=clock, number=1))
     return min(seconds)

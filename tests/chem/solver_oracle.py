@@ -15,7 +15,7 @@ import pytest
 
 from hotloop import chem, to_numpy
 from hotloop.chem.on_cpu import CpuEngine
-from hotloop.chem.on_gpu import GpuEngine
+from hotloop.chem.on_gpu.engine import GpuEngine
 
 _SAME_AS_MATH = "sqrt exp log log10 sin cos tan asin acos atan atan2 sinh cosh tanh hypot floor fmod"
 _FORTRAN = {name: getattr(math, name) for name in _SAME_AS_MATH.split()} | {

@@ -12,7 +12,8 @@ from solver_models import DECAY, NOON, SMOG, smog_box, with_arrays
 from solver_oracle import assert_close_results, assert_same_bits, through_tables
 
 import hotloop
-from hotloop.chem import Solver, on_gpu
+from hotloop.chem import Solver
+from hotloop.chem.on_gpu import functions
 from hotloop.targets.gpu import numbered_device
 
 ENDLESS = {"max_step": 1e-4, "max_steps": 10**15}
@@ -52,7 +53,7 @@ def straggler():
 def every_kind_of_launch():
     """For Oclgrind to watch: two blocks that pause, several chunks, conversions on the device, and tables."""
     assert "Oclgrind" in numbered_device("opencl", None).name
-    on_gpu._OPERATIONS_A_LAUNCH //= 200
+    functions._OPERATIONS_A_LAUNCH //= 200
     loose = {"method": "ros2", "rtol": 0.5, "atol": 1e12}
     brief = {"start": NOON + 20 - 1e-3, "end": NOON + 20 + 1e-3}
 

@@ -1,17 +1,22 @@
 """The solver in a real process: signals, threads and memory."""
 
 import gc
+import pickle
 import tracemalloc
 import weakref
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
+from functools import reduce
+from multiprocessing import get_context
+from operator import add
 
 import numpy as np
 import pytest
 from solver_models import DECAY, NOON, SMOG, smog_box, smog_cells, with_arrays
 from solver_oracle import assert_same_bits, run_script
 
-from hotloop.chem import Solver
+from hotloop.chem import Solver, Sun
+from hotloop.chem.mechanism import concentration
 
 
 def test_ctrl_c_stops_a_call_and_leaves_the_solver_usable():
@@ -65,6 +70,21 @@ def test_kernels_do_not_keep_their_mechanism_alive():
     del solver
     gc.collect()
     assert mechanism() is None
+
+
+def test_a_solver_goes_to_another_process():
+    solver, arguments = Solver(SMOG.mechanism, "ros3", atol={"OH": 1e-2}), smog_box(5)
+    expected = solver.integrate(**arguments)
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        assert_same_bits(pool.submit(solver.integrate, **arguments).result(), expected)
+
+
+def test_a_long_sum_and_a_sun_can_be_pickled():
+    total = reduce(add, [concentration(0)] * 5000)
+    mechanism = replace(DECAY.mechanism, reactions=(replace(DECAY.mechanism.reactions[0], coefficient=total),))
+    copied, sun = pickle.loads(pickle.dumps((mechanism, Sun(45, 0, "2024-06-21"))))
+    assert copied.reactions[0].coefficient is total and copied.species == mechanism.species
+    assert sun(0) == Sun(45, 0, "2024-06-21")(0) and sun.lat == 45
 
 
 def test_the_caller_keeps_its_subnormals():

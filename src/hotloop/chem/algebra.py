@@ -7,7 +7,7 @@ U and of the pivots' reciprocals changed, every row only adds, and a solve still
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from hotloop.chem.ordering import Pivot, eliminate
 from hotloop.chem.rows import Row, Term, stranded, sum_row
@@ -30,29 +30,31 @@ class Algebra:
         self.slopes: dict[int, Expr] = {}  # by slot: the derivatives of the derived values
         self.matrix: dict[Entry, int] = {}  # the factors' slots
 
-        tendencies = self._tendencies()
         partials, sums = self._jacobian()
         pivots = eliminate(system.unknown_count, sums)
         order = {pivot.unknown: place for place, pivot in enumerate(pivots)}
         self._lower = _lower_columns(pivots)
         self._upper = {pivot.unknown: sorted(pivot.beside, key=order.__getitem__) for pivot in pivots}
         factorise = [*partials, *self._factorise(sums)]
+        # Rates and their derivatives are each soon spent, and sharing slots keeps a large mechanism in the cache.
+        spent = sorted({row.target for row in partials}.difference(self.matrix.values()), reverse=True)
+        tendencies = self._tendencies(lambda: spent.pop() if spent else slots.take())
         # Those that a step runs most often come first.
         routines = {"solve": list(self._solve()), "tendencies": tendencies, "factorise": factorise}
         self.routines = {name: list(stranded(rows, slots)) for name, rows in routines.items()}
 
-    def _product(self, rows: list[Row], rate: int, factors: Sequence[int]) -> int:
+    def _product(self, rows: list[Row], rate: int, factors: Sequence[int], take: Callable[[], int]) -> int:
         """The slot of a rate's held value times some factors."""
         if not factors:
             return self.held + rate
-        rows.append(Row(self.slots.take(), self.held + rate, scales=[self.factors + factor for factor in factors]))
+        rows.append(Row(take(), self.held + rate, scales=[self.factors + factor for factor in factors]))
         return rows[-1].target
 
-    def _tendencies(self) -> list[Row]:
+    def _tendencies(self, take: Callable[[], int]) -> list[Row]:
         rows: list[Row] = []
         sums: list[list[Term]] = [[] for _ in range(self.system.variable_count)]
         for number, rate in enumerate(self.system.rates):
-            slot = self._product(rows, number, rate.factors) if rate.changes else 0
+            slot = self._product(rows, number, rate.factors, take) if rate.changes else 0
             for species, change in rate.changes:
                 sums[species].append((float(change), slot))
         zero: list[Term] = [(1.0, self.slots.zero)]
@@ -69,7 +71,7 @@ class Algebra:
                 if rate.changes and (column := system.unknown(factor)) is not None:
                     others = list(rate.factors)
                     others.remove(factor)
-                    slot = self._product(rows, number, others)
+                    slot = self._product(rows, number, others, self.slots.take)
                     for species, change in rate.changes:
                         sums[species, column].append((float(change * power), slot))
         for number, (by_unknown, by_time) in enumerate(system.gradients()):

@@ -8,7 +8,7 @@ from functools import reduce
 from operator import mul
 from typing import Any
 
-from hotloop.chem.inputs import Inputs, Series, by_column, numbers
+from hotloop.chem.inputs import Inputs, by_column
 from hotloop.chem.mechanism import Mechanism, Reaction, concentration
 from hotloop.errors import InputError
 from hotloop.kernel.expr import Expr, substitute
@@ -27,22 +27,26 @@ class Box:
     final_levels: Mapping[int, Any]  # of the constrained species: numbers, or one a cell
 
     @classmethod
-    def of(cls, mechanism: Mechanism, inputs: Inputs, dilution: Any, **terms: Mapping[str, Any] | None) -> Box:
+    def of(cls, mechanism: Mechanism, inputs: Inputs, dilution: Any, *terms: Mapping[str, Any] | None) -> Box:
+        """`terms` are in the order of the fields."""
         found: dict[str, dict[int, Expr]] = {}
         levels = {}
-        for term, values in terms.items():
+        for term, values in zip(("emissions", "deposition", "background", "constrain"), terms, strict=True):
             if values is not None and not isinstance(values, Mapping):
                 raise InputError(f"{term} must map names of species to values, as in {{'O3': 1e-5}}.")
             columns = by_column(mechanism, values or {}, term)
             fixed = [mechanism.species[column] for column in columns if column >= mechanism.variable_count]
             if fixed and term != "constrain":
                 raise InputError(f"{fixed[0]} is a fixed species, so it can have no {term}.")
-            found[term] = {c: inputs.add(f"{term} of {mechanism.species[c]}", columns[c]) for c in sorted(columns)}
-            if term == "constrain":
-                levels = {column: inputs.normal(value) for column, value in columns.items()}
+            found[term] = {}
+            for c in sorted(columns):
+                name = f"{term} of {mechanism.species[c]}"
+                if term == "constrain":
+                    found[term][c], levels[c] = inputs.add_level(name, columns[c])
+                else:
+                    found[term][c] = inputs.add(name, columns[c])
         if found["background"] and dilution is None:
             raise InputError("background is what dilution mixes in, so give dilution too.")
-        levels = {c: numbers(v(inputs.end) if isinstance(v, Series) else v, "constrain") for c, v in levels.items()}
         return cls(
             **found, dilution=None if dilution is None else inputs.add("dilution", dilution), final_levels=levels
         )

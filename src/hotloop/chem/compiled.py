@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -33,10 +34,14 @@ class Compiled:
 _known: WeakKeyDictionary[Mechanism, dict[Hashable, Compiled]] = WeakKeyDictionary()
 
 
-def remembered(mechanism: Mechanism, engine: Engine, key: Hashable, make: Callable[[], Compiled]) -> Compiled:
-    known = _known.setdefault(mechanism, {})
+def remembered(
+    write: Callable[..., Compiled], mechanism: Mechanism, engine: Engine, place: Hashable, given: Inputs, *rest: Any
+) -> Compiled:
+    """`write` is `for_rates` or `for_integration`. `place` tells engines apart that need different kernels."""
+    known, key = _known.setdefault(mechanism, {}), (write.__name__, place, *given.form)
     if key not in known:
         with INTERNING:
+            make = partial(write, mechanism, engine, given, *rest)
             known[key] = known.get(key) or _through_cache(mechanism, engine, key, make)
     return known[key]
 
@@ -45,20 +50,13 @@ def _through_cache(mechanism: Mechanism, engine: Engine, key: Hashable, make: Ca
     """Writing a large mechanism's code takes seconds, even if the compiler then finds it in its own cache."""
     if engine.identity is None:
         return make()
-    path = stash.path_of("chem", repr((key, engine.identity, _fingerprint(mechanism))))
+    content = mechanism.species, mechanism.variable_count, mechanism.flat_reactions()
+    path = stash.path_of("chem", repr((key, engine.identity, content)))
     if (fields := stash.fetch(path)) is not None:
         return Compiled(**{name: engine.revive(v) if isinstance(v, dict) else v for name, v in fields.items()})
     made = make()
     stash.put(path, {name: engine.stored(v) if v in made.kernels else v for name, v in vars(made).items()})
     return made
-
-
-def _fingerprint(mechanism: Mechanism) -> object:
-    reactions = mechanism.reactions
-    numbers = {node: number for number, node in enumerate(walk(*(reaction.coefficient for reaction in reactions)))}
-    nodes = [(node.op, node.attr, *[numbers[arg] for arg in node.args]) for node in numbers]
-    equations = [(reaction.reactants, reaction.changes, numbers[reaction.coefficient]) for reaction in reactions]
-    return mechanism.species, mechanism.variable_count, nodes, equations
 
 
 def for_rates(mechanism: Mechanism, engine: Engine, given: Inputs, named: Mapping[str, Expr]) -> Compiled:
@@ -79,6 +77,6 @@ def for_integration(
     evaluate = None
     if named is not None or system.held != coefficients:
         evaluate = engine.compile(kernels.evaluation(system.held, given.width, species_count, engine.lanes))
-    integrate = engine.compile(kernels.integration(system, len(given.series), engine.lanes))
+    integrate = engine.compile(kernels.integration(system, len(given.timeline.series), engine.lanes))
     reads_conc = any(node.op == "species" for node in walk(*system.held))
     return Compiled(evaluate, integrate, len(system.held), reads_conc, system.follows_clock)

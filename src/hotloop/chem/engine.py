@@ -56,7 +56,10 @@ def host_rows(array: Any, cells: tuple[int, ...], picked: slice | None) -> Rows:
 class Session(ABC):
     """One call. Tables that it gives last until the next chunk."""
 
-    failures = 0  # once the chunks are done
+    @property
+    @abstractmethod
+    def failures(self) -> int:
+        """The number of cells, once the chunks are done."""
 
     def rows(self, array: Any, cells: tuple[int, ...], picked: slice | None) -> Rows:
         return host_rows(array, cells, picked)

@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,7 +18,7 @@ from hotloop.chem.routines import Routines, Tables
 from hotloop.chem.slots import Slots
 from hotloop.chem.system import System
 from hotloop.kernel import ir
-from hotloop.kernel.expr import ONE, ZERO, Expr, cast, const, equal, load, offset, select, unequal, var, walk
+from hotloop.kernel.expr import ZERO, Expr, cast, const, equal, load, offset, select, unequal, var, walk
 from hotloop.kernel.types import F64, I64, INDEX, U32, Type
 
 
@@ -40,11 +40,11 @@ class Table:
 
 CONC, INPUTS, HELD, FIRST_STEP = Table("conc"), Table("inputs"), Table("held"), Table("first_step")
 RESULT, COUNTS, TIMES = Table("result"), Table("counts", I64), Table("times")
-SEGMENTS = Table("segments")  # for each stretch between corners: its end, and each series' first value and slope
+CORNERS = Table("corners")  # as `Timeline.sample` gives them. A segment lies between two rows
 COUNT_NAMES, TIME_NAMES = ("status", "steps", "accepted", "rejected"), ("time", "last_step", "next_step")
-CELLS, SEGMENT_COUNT, NOW = var("cells"), var("segment_count"), var("now", F64)
-COUNTERS = var("counters", INDEX.pointer)  # from 0: the next cell, the cells that failed, and whether to stop
-COUNTER_COUNT = 3
+CELLS, NOW = var("cells"), var("now", F64)
+COUNTERS, COUNTER_COUNT = var("counters", INDEX.pointer), 3  # they start from 0, and the first is the next cell
+FAILED, PAUSED = 1, 2  # the others: cells, and a GPU's threads that had more to do when a launch ended
 DEFAULT_FIRST_STEP = 1e-5
 _OUTPUT_SLOTS, _OUTPUT_WEIGHTS = var("output_slots", U32.pointer), var("output_weights", F64.pointer)
 
@@ -85,7 +85,7 @@ def _program(
     return LaneProgram(name, setup, turn, slots, tables, size)
 
 
-def _set(values: dict[Expr, Expr | float]) -> list[ir.Statement]:
+def _set(values: Mapping[Expr, Expr | float]) -> list[ir.Statement]:
     return [
         ir.assign(place, cast(v, place.type) if isinstance(v, Expr) else const(v, place.type))
         for place, v in values.items()
@@ -158,15 +158,19 @@ def integration(system: System, series_count: int, lanes: Lanes) -> LaneProgram:
     routines = Routines(algebra.routines, slots, lanes.has_fma, lanes.longest_straight)
     step = Stepper(algebra, cell, routines.calls).step()
 
+    span = control("end") - control("start")
+
     def enter_segment(segment: Expr) -> list[ir.Statement]:
-        stop = SEGMENTS.at(segment)
+        stop = CORNERS.at(segment + 1) if series_count else span
+
+        def line(series: Expr) -> dict[Expr, Expr | float]:
+            first, last = (CORNERS.at(corner, series + 1) for corner in (segment, segment + 1))
+            slope = select(stop > cell.elapsed, (last - first) / (stop - cell.elapsed), 0)
+            return {slots[cell.lines + 2 * series]: first, slots[cell.lines + 2 * series + 1]: slope}
+
         state = select(stop > cell.elapsed, const(State.RUNNING, F64), State.ARRIVED)
-        return [
-            *_each(2 * series_count, lambda column: {slots[cell.lines + column]: SEGMENTS.at(segment, column + 1)}),
-            *_set(
-                {cell.segment_start: cell.elapsed, cell.segment_stop: stop, cell.state: state, cell.segment: segment}
-            ),
-        ]
+        marks = {cell.segment_start: cell.elapsed, cell.segment_stop: stop, cell.state: state, cell.segment: segment}
+        return [*_each(series_count, line), *_set(marks)]
 
     def begin(number: Expr) -> ir.Block:
         wanted, least, most = FIRST_STEP.at(number), control("smallest_step"), control("largest_step")
@@ -177,7 +181,7 @@ def integration(system: System, series_count: int, lanes: Lanes) -> LaneProgram:
             *_each(count, lambda column: {slots[cell.y + column]: slots[algebra.factors + column]}),
             *_each(len(system.held), lambda column: {slots[algebra.held + column]: HELD.at(number, column)}),
             *_set({cell.next_step: select(first < least, least, select(first > most, most, first))}),
-            *_set({cell.span: SEGMENTS.at(SEGMENT_COUNT - 1), **dict.fromkeys(zeros, 0)}),
+            *_set({cell.span: span, **dict.fromkeys(zeros, 0)}),
             *enter_segment(ZERO),
         ]
 
@@ -190,7 +194,7 @@ def integration(system: System, series_count: int, lanes: Lanes) -> LaneProgram:
         *_each(system.species_count, lambda column: {RESULT.at(number, column): slots[algebra.factors + column]}),
         *_set({COUNTS.at(number, column): value for column, value in enumerate(counts)}),
         *_set({TIMES.at(number, column): value for column, value in enumerate(times)}),
-        ir.If(cell.state < 0, [ir.Intrinsic("claim", (offset(COUNTERS, ONE),))]),
+        ir.If(cell.state < 0, [ir.Intrinsic("claim", (offset(COUNTERS, const(FAILED)),))]),
     ]
     goes_on = equal(cell.state, State.ARRIVED) & (cell.segment_stop < cell.span)
     change = ir.If(

@@ -16,14 +16,14 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from hotloop.errors import InputError
-from hotloop.kernel.expr import Expr, const, rebuild, walk
+from hotloop.kernel.expr import INTERNING, Expr, const, rebuild, walk
 from hotloop.kernel.types import F64
 
 TIME = Expr("time", F64)
@@ -98,6 +98,16 @@ class Mechanism:
     def __repr__(self) -> str:
         return f"<Mechanism {self.name}: {len(self.species)} species, {len(self.reactions)} reactions>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        own = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "reactions"}
+        return _unpickled, (own, *self.flat_reactions())
+
+    def flat_reactions(self) -> tuple[list[Any], list[Any]]:
+        """The coefficients' nodes, and the reactions. Both name nodes by number, since long sums make deep graphs."""
+        numbers = {node: number for number, node in enumerate(walk(*(r.coefficient for r in self.reactions)))}
+        nodes = [(node.op, node.type, [numbers[arg] for arg in node.args], node.attr) for node in numbers]
+        return nodes, [(r.reactants, r.changes, numbers[r.coefficient], r.equation) for r in self.reactions]
+
     @cached_property
     def _leaves(self) -> dict[str, tuple[str, ...]]:
         nodes = walk(*(reaction.coefficient for reaction in self.reactions))
@@ -120,12 +130,16 @@ class Mechanism:
         return self._leaves["missing"]
 
     @cached_property
-    def _columns(self) -> dict[str, int]:
-        return {name.upper(): column for column, name in enumerate(self.species)}
+    def _columns(self) -> dict[Any, int]:
+        return {spelling: column for column, name in enumerate(self.species) for spelling in (name, name.upper())}
+
+    def find(self, name: Any) -> int | None:
+        """The column of a species. Names ignore case."""
+        column = self._columns.get(name)
+        return self._columns.get(str(name).strip().upper()) if column is None else column
 
     def column(self, species: str) -> int:
-        """Names ignore case."""
-        if (column := self._columns.get(str(species).strip().upper())) is None:
+        if (column := self.find(str(species))) is None:
             raise InputError(f"{self.name} has no species {species}.")
         return column
 
@@ -155,6 +169,15 @@ class Mechanism:
         if absent["input"]:
             raise InputError(f"The rates of {self.name} need these inputs: {listed(absent['input'])}.{notes}")
         return [done[root] for root in roots]
+
+
+def _unpickled(own: dict[str, Any], nodes: list[Any], reactions: list[Any]) -> Mechanism:
+    built: list[Expr] = []
+    with INTERNING:
+        for op, type, args, attr in nodes:
+            built.append(Expr(op, type, tuple(built[number] for number in args), attr))
+    found = tuple(Reaction(reactants, changes, built[k], equation) for reactants, changes, k, equation in reactions)
+    return Mechanism(reactions=found, **own)
 
 
 def listed(names: list[Any], most: int = 12) -> str:

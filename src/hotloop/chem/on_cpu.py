@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hotloop.chem.engine import Engine, Rows, Session
-from hotloop.chem.kernels import CELLS, COUNTER_COUNT, COUNTERS, LaneProgram, Lanes, Table
+from hotloop.chem.kernels import CELLS, COUNTER_COUNT, COUNTERS, FAILED, LaneProgram, Lanes, Table
 from hotloop.chem.routines import Tables
 from hotloop.chem.slots import LANE, WORK
 from hotloop.kernel import ir
@@ -82,12 +82,17 @@ class CpuEngine(Engine):
         return _Loaded(Kernel(stored["source"], stored["kinds"]), parameters, stored["size"], tables)
 
     def session(self, conc: Any, arrays: Sequence[Any]) -> AbstractContextManager[Session]:
-        return nullcontext(CpuSession(int(self.threads or usable_cores()), self.lanes.count))
+        return nullcontext(CpuSession(self))
 
 
 class CpuSession(Session):
-    def __init__(self, threads: int, lanes: int) -> None:
-        self.threads, self.lanes = threads, lanes
+    def __init__(self, engine: CpuEngine) -> None:
+        self.threads, self.lanes = int(engine.threads or usable_cores()), engine.lanes.count
+        self.counters = np.zeros(COUNTER_COUNT, np.int64)
+
+    @property
+    def failures(self) -> int:
+        return self.counters.item(FAILED)
 
     def chunks(self, count: int, kernels: Sequence[Any], scratch: int, passed: Sequence[Rows]) -> Iterator[slice]:
         length = max(_CHUNK_CELLS * self.lanes * self.threads, _CHUNK_BYTES // F64.size // max(scratch, 64))
@@ -107,21 +112,16 @@ class CpuSession(Session):
         self.do(setitem, target, ..., source)
 
     def run(self, kernel: Any, cells: int, tables: Mapping[Table, Rows], values: Mapping[Expr, Any]) -> None:
-        workers, counters = min(self.threads, -(-cells // self.lanes)), np.empty(COUNTER_COUNT, np.int64)
-        known: dict[Expr, Any] = {
-            CELLS: cells,
-            WORKERS: workers,
-            COUNTERS: counters,
-            POOL: np.empty(workers * kernel.size + LINE),
-        }
+        workers = min(self.threads, -(-cells // self.lanes))
+        pool = np.empty(workers * kernel.size + LINE)
+        known: dict[Expr, Any] = {CELLS: cells, WORKERS: workers, COUNTERS: self.counters, POOL: pool}
         for table, rows in tables.items():
             (pointer, pitch, step), (across, along) = table.parameters, rows.strides
             known[pointer], known[pitch], known[step] = rows, across // F64.size * (len(rows) > 1), along // F64.size
         known |= kernel.tables
         known |= values
-        self.do(self._launch, kernel.kernel, [known[parameter] for parameter in kernel.parameters], counters)
+        self.launch(kernel, [known[parameter] for parameter in kernel.parameters])
 
-    def _launch(self, kernel: Kernel, arguments: list[Any], counters: Rows) -> None:
-        counters.fill(0)
-        kernel.run(arguments)
-        self.failures += counters.item(1)
+    def launch(self, kernel: Any, arguments: list[Any]) -> None:
+        self.do(setitem, self.counters, 0, 0)
+        self.do(kernel.kernel.run, arguments)

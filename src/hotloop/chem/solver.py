@@ -3,48 +3,33 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from hotloop.chem import compiled
 from hotloop.chem.box import Box
-from hotloop.chem.call import Call
+from hotloop.chem.call import Call, Cells, Evaluation, Integration, Outcome, Progress
+from hotloop.chem.compiled import Compiled
 from hotloop.chem.engine import Engine
-from hotloop.chem.forms import Form
-from hotloop.chem.inputs import Floats, Inputs, numbers
+from hotloop.chem.forms import Form, form_of
+from hotloop.chem.inputs import Inputs
 from hotloop.chem.mechanism import Mechanism
 from hotloop.chem.methods import METHODS
 from hotloop.chem.on_cpu import CpuEngine
-from hotloop.chem.replay import Arguments, Replay, flattened
+from hotloop.chem.replay import Replays
 from hotloop.chem.results import IntegrationError, Result
 from hotloop.chem.rosenbrock import Control
 from hotloop.chem.tolerances import tolerances
+from hotloop.chem.values import numbers
 from hotloop.errors import InputError
 from hotloop.targets.choice import check_arrays, check_choice, gpu_for
 
 DEFAULT_MEMORY = 2_000_000_000
 LONGEST_STEP_BY_CLOCK = 1800.0  # seconds. A longer one could go from night to night, and never see the day between
-_CALENDAR = np.datetime64 | np.timedelta64  # float() would give their nanoseconds
-
-
-class _Integration(NamedTuple):
-    """A call that has been checked, with its kernels."""
-
-    form: Form
-    call: Call
-    engine: Engine
-    found: compiled.Compiled
-    settings: Floats
-    box: Box
-
-    def run(self, progress: Callable[[float], None] | None, engine: Engine | None = None) -> tuple[Result, bool]:
-        """Also gives whether any cell failed."""
-        levels = self.box.final_levels
-        result, failures = self.call.integrate(engine or self.engine, self.found, self.settings, levels, progress)
-        return self.form.restored(result), failures > 0
+_CALENDAR = np.datetime64, np.timedelta64  # float() would give their nanoseconds
 
 
 class Solver:
@@ -89,7 +74,11 @@ class Solver:
         self.device, self.memory, self.max_step, self.max_steps = device, memory, max_step, max_steps
         self._tolerances = tolerances(mechanism, atol, rtol)
         self._engines: dict[object, Engine] = {}
-        self._replays: dict[Hashable, Replay] = {}
+        self._replays = Replays()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process finds the kernels in the cache."""
+        return vars(self) | {"_engines": {}, "_replays": Replays()}
 
     def integrate(
         self,
@@ -115,47 +104,34 @@ class Solver:
         start, end = _interval(start, end)
         if not (progress is None or callable(progress)):
             raise InputError(f"progress must be a function, which gets the share done, not {progress!r:.40}.")
-        arguments = {
-            "conc": conc,
-            "inputs": inputs,
-            "rates": rates,
-            "first_step": first_step,
-            "emissions": emissions,
-            "deposition": deposition,
-            "dilution": dilution,
-            "background": background,
-            "constrain": constrain,
-        }
-        may_replay = self.target == "cpu" and type(conc) is np.ndarray and conc.size == len(self.mechanism.species)
-        result = self._replayed(arguments, start, end) if may_replay and progress is None else None
-        if result is None:
-            result, has_failed = self._prepared(start, end, **arguments).run(progress)
-        else:
-            has_failed = result.status.item() != 0
-        if has_failed:
+        form = form_of(self.mechanism, conc)
+        values = form.conc, inputs, rates, first_step, dilution, emissions, deposition, background, constrain
+        arrays, failures = self._run(self._integration, form, start, end, values, progress)
+        result = Result(*form.restored(arrays))
+        if failures:
             raise IntegrationError(result)
         return result
 
-    def _replayed(self, arguments: Arguments, start: float, end: float) -> Result | None:
-        """None unless the call has plain values for one cell."""
-        if (plain := flattened(arguments)) is None:
-            return None
-        key = plain[0], self.mechanism, self.method, self.max_step, self.max_steps
-        replay = self._replays.pop(key, None)  # another thread makes its own meanwhile
-        if replay is None:
-            if not self._prepared(start, end, **arguments).call.has_one_cell:
-                return None
-            replay = Replay(arguments, lambda own, engine: self._prepared(start, end, **own).run(None, engine)[0])
-        result = replay.run(plain[1], start, end)
-        self._replays[key] = replay
-        return result
+    def rates(self, conc: Any, time: float = 0.0, inputs: Mapping[str, Any] | None = None) -> Any:
+        """The rate coefficients at a time, with the reactions on the last axis."""
+        form = form_of(self.mechanism, conc)
+        return self._run(self._evaluation, form, *_interval(time, time), (form.conc, inputs), None)[0][0]
 
-    def _prepared(
-        self, start: float, end: float, conc: Any, inputs: Any, rates: Any, first_step: Any, dilution: Any, **terms: Any
-    ) -> _Integration:
-        mechanism, form = self.mechanism, Form(self.mechanism, conc)
-        given = Inputs(start, end, form.aligned)
-        named = None
+    def _run(
+        self, prepare: Callable[..., Call], form: Form, start: float, end: float, values: Any, progress: Progress
+    ) -> Outcome:
+        if self.target == "cpu":
+            key = prepare.__name__, self.mechanism, self.method, self.max_step, self.max_steps
+            if outcome := self._replays.run(prepare, key, form, start, end, values):
+                if progress:
+                    progress(1.0)
+                return outcome
+        return prepare(form, start, end, *values).run(progress)
+
+    def _integration(
+        self, form: Form, start: float, end: float, conc: Any, inputs: Any, rates: Any, first_step: Any, *terms: Any
+    ) -> Call:
+        mechanism, given, named = self.mechanism, Inputs(form.aligned), None
         if rates is None:
             named = given.add_named(mechanism, inputs)
         elif inputs is not None and not (isinstance(inputs, Mapping) and not inputs):
@@ -163,51 +139,33 @@ class Solver:
         else:
             count = len(mechanism.reactions)
             given.add_array("rates", _checked(form.aligned(rates), "rates", count, "reactions"), slice(0, count))
-        box = Box.of(mechanism, given, dilution, **terms)
+        box = Box.of(mechanism, given, *terms)
         first = numbers(0.0 if first_step is None else form.aligned(first_step), "first_step")
-        call = Call(self._checked_conc(form), given, first)
-        place, engine = self._engine_for(call)
-        found = compiled.remembered(
-            mechanism,
-            engine,
-            ("integrate", place, *given.form),
-            lambda: compiled.for_integration(mechanism, engine, given, named, box),
-        )
+        cells = Cells(_checked(conc, "conc", len(mechanism.species), "species"), given, start, end, first)
+        engine, found = self._kernels(cells, compiled.for_integration, named, box)
         longest = self.max_step or (LONGEST_STEP_BY_CLOCK if found.follows_clock else math.inf)
         control = Control(list(METHODS).index(self.method), start, end, largest_step=longest, most_steps=self.max_steps)
-        settings = np.concatenate([control, self._tolerances])
-        return _Integration(form, call, engine, found, settings, box)
+        return Integration(cells, engine, found, np.concatenate([control, self._tolerances]), box.final_levels)
 
-    def rates(self, conc: Any, time: float = 0.0, inputs: Mapping[str, Any] | None = None) -> Any:
-        """The rate coefficients at a time, with the reactions on the last axis."""
-        mechanism, form, (time, _) = self.mechanism, Form(self.mechanism, conc), _interval(time, time)
-        given = Inputs(time, time, form.aligned, is_instant=True)
-        named = given.add_named(mechanism, inputs)
-        call = Call(self._checked_conc(form), given)
-        place, engine = self._engine_for(call)
-        found = compiled.remembered(
-            mechanism,
-            engine,
-            ("rates", place, *given.form),
-            lambda: compiled.for_rates(mechanism, engine, given, named),
-        )
-        return call.rates(engine, found, time)
+    def _evaluation(self, form: Form, start: float, end: float, conc: Any, inputs: Any) -> Call:
+        given = Inputs(form.aligned, is_instant=True)
+        named = given.add_named(self.mechanism, inputs)
+        cells = Cells(_checked(conc, "conc", len(self.mechanism.species), "species"), given, start, end)
+        return Evaluation(cells, *self._kernels(cells, compiled.for_rates, named))
 
-    def _checked_conc(self, form: Form) -> Any:
-        return _checked(form.conc, "conc", len(self.mechanism.species), "species")
-
-    def _engine_for(self, call: Call) -> tuple[Hashable, Engine]:
-        """With what tells its kernels apart: the device, or on the processor whether they are scalar."""
-        check_arrays(self.target, call.on_device)
-        place = call.has_one_cell if self.target == "cpu" else gpu_for(self.target, self.device, call.on_device)
+    def _kernels(self, cells: Cells, make: Callable[..., Compiled], *arguments: Any) -> tuple[Engine, Compiled]:
+        """They differ by the form of the inputs, and by the device or, on the processor, by whether they are scalar."""
+        check_arrays(self.target, cells.on_device)
+        place = cells.count == 1 if self.target == "cpu" else gpu_for(self.target, self.device, cells.on_device)
         if place not in self._engines:
             if isinstance(place, bool):
                 self._engines[place] = CpuEngine(self.threads, place)
             else:
-                from hotloop.chem.on_gpu import GpuEngine
+                from hotloop.chem.on_gpu.engine import GpuEngine
 
                 self._engines[place] = GpuEngine(place, int(min(self.memory, place.memory)))
-        return place, self._engines[place]
+        engine = self._engines[place]
+        return engine, compiled.remembered(make, self.mechanism, engine, place, cells.given, *arguments)
 
 
 def _checked(value: Any, name: str, width: int, what: str) -> Any:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import datetime
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from hotloop.chem.inputs import Formula, numbers
+from hotloop.chem.inputs import Formula
+from hotloop.chem.values import numbers
 from hotloop.errors import InputError
 from hotloop.kernel.expr import Expr, call, select
 from hotloop.targets.arrays import target_of
@@ -29,40 +30,30 @@ class Sun(Formula):
 
     def __init__(self, lat: Any, lon: Any, date: Any) -> None:
         self.lat, self.lon, self.date = _degrees(lat, "lat", 90), _degrees(lon, "lon", 360), as_date(date)
+        super().__init__(_zenith, (lat, lon, (self.date - _EPOCH).days - 0.5))
 
-    @property
-    def parameters(self) -> Sequence[Any]:
-        return self.lat, self.lon, (self.date - _EPOCH).days - 0.5
+    def __repr__(self) -> str:
+        return f"Sun({self.lat!r}, {self.lon!r}, '{self.date}')"
 
     @property
     def light(self) -> Formula:
         """For KPP's SUN: the cosine of the angle by day, and 0 at night."""
-        return _Light(self)
-
-    @staticmethod
-    def expression(time: Expr, *parameters: Expr) -> Expr:
-        height = _height(partial(call, "sin"), partial(call, "cos"), time, *parameters)
-        return call("acos", select(height > 1, 1, select(height < -1, -1, height)))
+        return Formula(_light, self.parameters)
 
     def __call__(self, time: Any) -> Any:
         """The angle at times that broadcast against `lat` and `lon`."""
-        lat, lon, day = self.parameters
-        in_double = (np.multiply(value, np.float64(1)) for value in (time, lat, lon, day))
+        in_double = (np.multiply(value, np.float64(1)) for value in (time, *self.parameters))
         return np.arccos(np.clip(_height(np.sin, np.cos, *in_double), -1, 1))
 
 
-class _Light(Formula):
-    def __init__(self, sun: Sun) -> None:
-        self._sun = sun
+def _zenith(*arguments: Expr) -> Expr:
+    height = _height(partial(call, "sin"), partial(call, "cos"), *arguments)
+    return call("acos", select(height > 1, 1, select(height < -1, -1, height)))
 
-    @property
-    def parameters(self) -> Sequence[Any]:
-        return self._sun.parameters
 
-    @staticmethod
-    def expression(time: Expr, *parameters: Expr) -> Expr:
-        height = _height(partial(call, "sin"), partial(call, "cos"), time, *parameters)
-        return select(height > 0, height, 0)
+def _light(*arguments: Expr) -> Expr:
+    height = _height(partial(call, "sin"), partial(call, "cos"), *arguments)
+    return select(height > 0, height, 0)
 
 
 def _height(sin: Callable[[Any], Any], cos: Callable[[Any], Any], *arguments: Any) -> Any:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.chem.inputs import Floats, by_column, host_floats
+from hotloop.chem.inputs import by_column
 from hotloop.chem.mechanism import Mechanism
+from hotloop.chem.values import Floats, host_floats
 from hotloop.errors import InputError
 
 DEFAULT_ATOL, DEFAULT_RTOL = 1.0, 1e-3

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from hotloop.chem.export.arguments import TIN
-from hotloop.chem.kernels import CONC, NOW, RESULT, SEGMENT_COUNT, LaneProgram, Lanes, Table
+from hotloop.chem.kernels import CONC, NOW, RESULT, LaneProgram, Lanes, Table
 from hotloop.kernel import ir
 from hotloop.kernel.expr import ONE, ZERO, Expr, cast, const, offset, var
 from hotloop.kernel.types import F64
@@ -85,7 +85,7 @@ def on_host(arena: Arena, flows: Sequence[Flow]) -> dict[Flow, Expr]:
 
 def run(function: ir.Function, rows: Mapping[Flow, Expr], values: Mapping[Expr, Expr]) -> ir.Call:
     """Other parameters are the caller's variables of the same names. Results take the place of the concentrations."""
-    known = {NOW: TIN, SEGMENT_COUNT: ONE, **values}
+    known = {NOW: TIN, **values}
     for flow, pointer in rows.items():
         for table in (CONC, RESULT) if flow.table == CONC else (flow.table,):
             known |= zip(table.parameters, (cast(pointer, table.type.pointer), flow.pitch, ONE), strict=True)

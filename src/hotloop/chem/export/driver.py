@@ -11,15 +11,15 @@ from hotloop.chem.export.arguments import GIVEN, HSTART, NCELLS, OUTCOME, RCONST
 from hotloop.chem.export.chunks import Flow, Job, Kernel, Target
 from hotloop.chem.export.laws import Laws
 from hotloop.chem.inputs import column
-from hotloop.chem.kernels import CONC, COUNTS, FIRST_STEP, HELD, INPUTS, SEGMENTS, TIMES, Table
+from hotloop.chem.kernels import CONC, COUNTS, FIRST_STEP, HELD, INPUTS, TIMES, Table
 from hotloop.chem.mechanism import Mechanism
 from hotloop.chem.rosenbrock import SETTINGS
 from hotloop.chem.system import System
 from hotloop.kernel import ir
-from hotloop.kernel.expr import ONE, TRUE, ZERO, Expr, cast, const, equal, load, offset, select, var
+from hotloop.kernel.expr import TRUE, ZERO, Expr, cast, const, equal, load, select, var
 from hotloop.kernel.types import BOOL, F64, INDEX
 
-_NUMBERS = var("numbers", F64.pointer)  # the interval, and the first step of cells that have none of their own
+_COMMON_STEP = var("common_step", F64.pointer)  # the first step of cells that have none of their own
 
 
 def _system(mechanism: Mechanism, coefficients: Sequence[Expr]) -> System:
@@ -67,13 +67,12 @@ class Driver:
         return [(uses_laws & ~is_present(GIVEN) & const(bool(self.laws.inputs), BOOL), Code.BAD_ARGUMENTS)]
 
     def _stepping(self, name: str, found: Sequence[Kernel], *coefficients: Flow) -> list[ir.Statement]:
-        first_steps = select(is_present(HSTART), HSTART, offset(_NUMBERS, ONE))
+        first_steps = select(is_present(HSTART), HSTART, _COMMON_STEP)
         size = settings.size(self.mechanism.variable_count)
         flows = [
             replace(self._conc, is_written=True),
             *coefficients,
             Flow(FIRST_STEP, 1, first_steps, is_read=True, own_pitch=cast(is_present(HSTART), INDEX)),
-            Flow(SEGMENTS, 1, _NUMBERS, is_read=True, own_pitch=ZERO),
             Flow(Table(SETTINGS.attr), size, SETTINGS, is_read=True, own_pitch=ZERO),
             Flow(COUNTS, len(kernels.COUNT_NAMES), is_written=True),
             Flow(TIMES, len(kernels.TIME_NAMES), is_written=True),
@@ -99,9 +98,8 @@ class Driver:
         follows_clock = const(self._follows_clock, BOOL) & uses_laws & ~settings.HOLDS_RATES
         body = [
             ir.If(~is_present(arguments.IERR), [arguments.conclude(Code.BAD_ARGUMENTS), ir.Return()]),
-            ir.Array(_NUMBERS, 2),
-            ir.assign(load(_NUMBERS, ZERO), TOUT - TIN),
-            ir.assign(load(_NUMBERS, ONE), settings.rcntrl(3)),
+            ir.Array(_COMMON_STEP, 1),
+            ir.assign(load(_COMMON_STEP, ZERO), settings.rcntrl(3)),
             *settings.fill(self.mechanism.variable_count, follows_clock),
             reports.before(),
             *_checked(refusals, work),

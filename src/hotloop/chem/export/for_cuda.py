@@ -5,7 +5,7 @@ from __future__ import annotations
 from hotloop.chem.export.arguments import MEMORY, NCELLS, Code, conclude, is_present
 from hotloop.chem.export.chunks import FIRST, LENGTH, Arena, Flow, Job, Kernel, Target, on_host, run
 from hotloop.chem.kernels import CELLS, COUNTER_COUNT, COUNTERS, LaneProgram
-from hotloop.chem.on_gpu import BLOCK, LANES, POOL, device_function
+from hotloop.chem.on_gpu.functions import BLOCK, LANES, POOL, device_function
 from hotloop.chem.solver import DEFAULT_MEMORY
 from hotloop.kernel import ir
 from hotloop.kernel.expr import ZERO, Expr, cast, ceil_div, const, greatest, least, offset, select, var

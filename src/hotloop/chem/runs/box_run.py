@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from hotloop.chem.inputs import Floats
 from hotloop.chem.runs.problem import Problem
 from hotloop.chem.runs.request import Progress
+from hotloop.chem.values import Floats
 
 
 def run_box(problem: Problem, progress: Progress) -> str:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from hotloop.chem.forms import stack
-from hotloop.chem.inputs import Formula, Series
+from hotloop.chem.inputs import Formula
 from hotloop.chem.mechanism import Mechanism
 from hotloop.chem.runs.entries import AIR, Entry, Names, Role, Target, blaming
+from hotloop.chem.series import Series
 from hotloop.errors import InputError
 
 _PER_PPM = (1e12, 1e14)  # a CFACTOR in this range is the number of molecules in a ppm of air near the ground

@@ -10,10 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MultipleLocator
 
-from hotloop.chem.inputs import Floats, Series
 from hotloop.chem.runs.entries import Role
 from hotloop.chem.runs.problem import Problem
+from hotloop.chem.series import Series
 from hotloop.chem.sun import Sun
+from hotloop.chem.values import Floats
 
 _PANELS, _MOST_ACROSS = 12, 4
 _FAMILIAR = ("O3", "NO", "NO2", "OH", "HO", "HO2", "NO3")

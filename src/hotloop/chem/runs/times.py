@@ -7,9 +7,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from hotloop.chem.inputs import Floats
 from hotloop.chem.runs.entries import blaming
 from hotloop.chem.units import Kind, quantity
+from hotloop.chem.values import Floats
 from hotloop.errors import InputError
 
 _MOST_ROWS, _USUAL_ROWS = 1_000_000, 100
