@@ -14,6 +14,10 @@ lint: .venv/.installed
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
+.PHONY: sanitize
+sanitize: .venv/.installed
+	.venv/bin/python tools/sanitize.py $(ARGS)
+
 bench: .venv-bench/.installed
 	.venv-bench/bin/python -m benchmarks.stencils $(ARGS)
 
