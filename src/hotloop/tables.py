@@ -10,7 +10,7 @@ from pathlib import Path
 from hotloop.errors import InputError
 
 SEPARATORS = ",;\t|"
-NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -59,6 +59,7 @@ class _Sheet:
         try:
             content = path.read_text(encoding="utf-8-sig")
             self.separator, self.header_line, self.titles = _find_header(path, content, required)
+            _check_quotes(path, content, self.separator)
             self.records = [record for record in _records(content, self.separator) if record[0] > self.header_line]
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from error
@@ -102,6 +103,15 @@ def _find_header(path: Path, content: str, required: Sequence[Sequence[str]]) ->
             fewest_missing = min(fewest_missing, missing, key=len)
     wanted = ", ".join(" or ".join(names) for names in fewest_missing)
     raise InputError(f"{path}: the header lacks these columns: {wanted}")
+
+
+def _check_quotes(path: Path, content: str, separator: str) -> None:
+    """An open quote would take all the rows below into its cell, as it does the empty line that is added here."""
+    reader, start = csv.reader(io.StringIO(f"{content}\n\n"), delimiter=separator, skipinitialspace=True), 1
+    for record in reader:
+        unfinished, start = record and start, reader.line_num + 1
+    if unfinished:
+        raise InputError(f'{path}:{unfinished}: a cell opens with " and is never closed')
 
 
 def _records(content: str, separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -1,5 +1,6 @@
 """Tables, NIfTI files and arguments: read as meant, or refused with the cause."""
 
+import gzip
 from dataclasses import replace
 
 import nibabel
@@ -9,6 +10,7 @@ from bioheat_cases import SKIN, TABLE, TISSUES, mixed_block
 
 from hotloop import InputError
 from hotloop.bioheat import Focus, Schedule, read_schedule, read_tissues, read_volume, simulate
+from hotloop.bioheat.volumes import write_volume
 
 SAVED_AS = {
     "plain": TABLE,
@@ -58,6 +60,8 @@ def test_properties_per_mass_are_converted(tmp_path):
         ("bone,2", "bone,1", ":3: label 1 belongs to both 'skin' and 'bone'"),
         ("bone,2", "skin,2", ":3: two tissues are named 'skin'"),
         ("bone,2", "bone,2.5", ":3: labels is '2.5'"),
+        pytest.param("bone,2", "bone," + "9" * 5000, ":3: labels is '999", id="endless label"),
+        ("0.32", "1e300", ":3: the conductivity of 'bone' is too large"),
     ],
 )
 def test_a_faulty_table_is_refused_with_its_line(tmp_path, old, new, message):
@@ -76,6 +80,8 @@ def test_a_schedule_holds_each_scale_until_the_next(tmp_path):
         ("0,1\n60,0\n", "lacks these columns: time_s or time, scale"),
         ("time_s,scale\n", "no rows"),
         ("time_s,scale\n60,1\n30,0\n", ":3: a schedule's times must be in order"),
+        ('time_s,scale,note\n0,1,"on\n60,0,off\n', ':2: a cell opens with " and is never closed'),
+        ("time_s,scale\n0,1e300\n", ":2: a schedule's scale is too large"),
         ("time_s,scale\n0,-1\n", ":2: a schedule's scale must be at least 0"),
         ("time_s;scale\n0;0,5\n1.200;0\n", ":3: time_s is '1.200', but other numbers have a decimal comma"),
     ],
@@ -123,6 +129,45 @@ def test_a_truncated_volume_is_refused(tmp_path, name, share):
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(InputError, match=f"cannot read .*{name}"):
         read_volume(path)
+
+
+def test_damage_in_a_compressed_volume_is_refused(tmp_path):
+    content = bytearray(gzip.compress(nifti(tmp_path / "a.nii", (40, 40, 40)).read_bytes(), compresslevel=0))
+    content[5000] = 2
+    (path := tmp_path / "a.nii.gz").write_bytes(content)
+    with pytest.raises(InputError, match=r"cannot read .*a\.nii\.gz.*CRC"):
+        read_volume(path)
+
+
+def with_field(path, field, value):
+    content = path.read_bytes()
+    header = np.frombuffer(content, nibabel.nifti1.header_dtype, 1).copy()
+    header[field] = value
+    path.write_bytes(header.tobytes() + content[header.nbytes :])
+    return path
+
+
+def test_a_header_that_claims_terabytes_is_refused(tmp_path):
+    path = with_field(nifti(tmp_path / "a.nii"), "dim", [3, 30000, 30000, 30000, 1, 1, 1, 1])
+    with pytest.raises(InputError, match="holds 472 bytes, and its header calls for 27,000,000,000,352"):
+        read_volume(path)
+
+
+@pytest.mark.parametrize("quaternion", [0, 7, np.nan])
+def test_results_keep_the_place_whatever_the_unused_transform_holds(tmp_path, quaternion):
+    affine = np.array([[0, -2, 0, 5], [1, 0, 0, 6], [0, 0, -3, 7], [0, 0, 0, 1]])
+    labels = read_volume(with_field(nifti(tmp_path / "a.nii", affine=affine), "quatern_b", quaternion))
+    write_volume(tmp_path / "b.nii", labels.data, "", labels.grid, labels)
+    assert (read_volume(tmp_path / "b.nii").affine == affine).all()
+
+
+def test_results_keep_a_place_that_only_the_quaternion_gives(tmp_path):
+    image = nibabel.Nifti1Image(np.ones((4, 5, 6), np.uint8), None)
+    image.set_qform(affine := np.array([[0, -2, 0, 5], [1, 0, 0, 6], [0, 0, -3, 7], [0, 0, 0, 1]]), 1)
+    image.to_filename(tmp_path / "a.nii")
+    labels = read_volume(tmp_path / "a.nii")
+    write_volume(tmp_path / "b.nii", labels.data, "", labels.grid, labels)
+    assert read_volume(tmp_path / "b.nii").affine == pytest.approx(affine, abs=1e-6)
 
 
 @pytest.mark.parametrize(

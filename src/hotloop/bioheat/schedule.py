@@ -1,5 +1,6 @@
 """How the source's strength changes over time."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -53,7 +54,7 @@ def read_schedule(path: str | PathLike[str]) -> Schedule:
 
 
 def _check_entry(previous: float, time: float, scale: float) -> None:
-    check_number("a schedule's time", time, least=0)
+    check_number("a schedule's time", time, least=0, most=math.inf)  # "never" may be written as 1e99
     check_number("a schedule's scale", scale, least=0)
     if time < previous:
         raise InputError(f"a schedule's times must be in order, but {time:g} follows {previous:g}")

@@ -9,11 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hotloop.bioheat.anatomy import Anatomy
-from hotloop.bioheat.common import Array, check_number, show_point, show_shape
+from hotloop.bioheat.common import GREATEST, Array, check_number, show_point, show_shape
 from hotloop.bioheat.grid import Grid
 from hotloop.errors import InputError
-
-GREATEST_MAP_VALUE = 1e20  # Far beyond physics, and leaves float32 room for the arithmetic.
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,7 @@ def _tissue_values(anatomy: Anatomy, values: ArrayLike, what: str) -> Array:
     with np.errstate(over="ignore"):
         # Field solvers often leave NaN in air, so only tissue is checked.
         working = np.where(anatomy.is_tissue, window.take(volume, np.float32), np.float32(0))
-    valid = (working >= 0) & (working < GREATEST_MAP_VALUE)
+    valid = (working >= 0) & (working < GREATEST)
     if not valid.all():
         voxel = window.to_volume(tuple(np.argwhere(~valid)[0]))
         raise InputError(f"{what} is {volume[voxel]:g} at voxel {voxel}; in tissue it must be finite and not negative")

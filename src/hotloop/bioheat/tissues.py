@@ -113,7 +113,7 @@ def _parse_tissue(row: Row, place: str) -> Tissue:
 
 def _parse_labels(text: str) -> tuple[int, ...]:
     words = re.findall(r"[^\s,;]+", text)
-    if not all(re.fullmatch(r"[+-]?\d+(\.0*)?", word) for word in words):
+    if not all(re.fullmatch(r"[+-]?\d{1,19}(\.0*)?", word) for word in words):
         raise InputError(f"labels is {text!r}; write whole numbers separated by spaces")
     return tuple(int(word.partition(".")[0]) for word in words)
 

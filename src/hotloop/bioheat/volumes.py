@@ -1,5 +1,6 @@
 """NIfTI files."""
 
+import math
 import zlib
 from dataclasses import dataclass
 from os import PathLike
@@ -15,6 +16,10 @@ from hotloop.errors import InputError
 # By NIfTI's spatial unit code. A file that names no unit is in millimetres, as other tools assume.
 MILLIMETRES_PER_UNIT = {0: 1.0, 1: 1000.0, 2: 1.0, 3: 0.001}
 SPATIAL_UNIT_BITS = 0b111
+PLACEMENT_FIELDS = (
+    "xyzt_units", "qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z",
+    "sform_code", "srow_x", "srow_y", "srow_z",
+)  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +39,12 @@ class Volume:
 
 def read_volume(path: str | PathLike[str], *, like: Volume | None = None) -> Volume:
     """Read a 3-D NIfTI file, which must lie on the grid of `like` if that is given."""
-    data, header = _load(Path(path))
-    try:
-        grid = _grid(data.shape, header)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+    with np.errstate(all="ignore"):  # a header's wild numbers are refused below
+        data, header = _load(Path(path))
+        try:
+            grid = _grid(data.shape, header)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
     if like is not None and (difference := like.grid.difference(grid)):
         raise InputError(f"{path} is not on the grid of {like.path}: {difference}. Resample it onto that grid")
     return Volume(Path(path), data, grid, header)
@@ -48,12 +54,14 @@ def write_volume(path: Path, data: Array, description: str, grid: Grid, like: Vo
     """Write float32 values. With `like`, keep that file's units and coordinate systems."""
     import nibabel
 
-    image: Any = nibabel.Nifti1Image(data.astype(np.float32), grid.affine)  # type: ignore[no-untyped-call]
+    affine = grid.affine if like is None else None
+    image: Any = nibabel.Nifti1Image(data.astype(np.float32), affine)  # type: ignore[no-untyped-call]
     image.header.set_xyzt_units("mm")
     if like is not None:
-        image.set_qform(like.header.get_qform(), int(like.header["qform_code"]))
-        image.set_sform(like.header.get_sform(), int(like.header["sform_code"]))
-        image.header["xyzt_units"] = like.header["xyzt_units"]
+        # Copied, not interpreted: the transform that a file does not use may hold anything.
+        for field in PLACEMENT_FIELDS:
+            image.header[field] = like.header[field]
+        image.header["pixdim"][:4] = like.header["pixdim"][:4]
     image.header["descrip"] = description
     image.to_filename(path)
 
@@ -69,12 +77,23 @@ def _load(path: Path) -> tuple[Array, Any]:
         image = nibabel.load(path, mmap=False)
         if not isinstance(image, nibabel.Nifti1Pair):
             raise InputError("it is in another image format")
+        _check_whole(image.dataobj)
         data = np.asarray(image.dataobj)
-    except (OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError) as error:
+    except (OSError, EOFError, ValueError, OverflowError, zlib.error, ImageFileError, HeaderDataError) as error:
         raise InputError(f"cannot read {path} as NIfTI: {' '.join(str(error).split())}") from error
     while data.ndim > 3 and data.shape[-1] == 1:
         data = data[..., 0]
     return data, image.header
+
+
+def _check_whole(voxels: Any) -> None:
+    """NiBabel stops at the last voxel, short of gzip's checksum, and allocates whatever size the header claims."""
+    from nibabel.openers import ImageOpener
+
+    with ImageOpener(voxels.file_like) as file:
+        size = sum(map(len, iter(lambda: file.read(1 << 20), b"")))
+    if size < (needed := voxels.offset + math.prod(voxels.shape) * voxels.dtype.itemsize):
+        raise InputError(f"it is cut off or damaged: it holds {size:,} bytes, and its header calls for {needed:,}")
 
 
 def _grid(shape: tuple[int, ...], header: Any) -> Grid:
