@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,8 +11,9 @@ import xarray as xr
 from chem_command import AIR, TIGHT, chem, enter, written
 from devices import require
 
-from hotloop.chem.runs import grid_run
+from hotloop.chem.runs import grid_output, grid_run
 from hotloop.chem.runs.blocks import blocks_of
+from hotloop.chem.runs.classic_files import least_size
 from hotloop.targets.ranks import share_of_cores
 
 RUN = ["run", "decay.def", *TIGHT, "--cells", "in.nc", "-o", "out.nc"]
@@ -137,3 +139,28 @@ def test_blocks_cover_each_cell_once(shape, most):
         visits[block] += 1
         assert visits[block].size <= most
     assert (visits == 1).all()
+
+
+@pytest.mark.parametrize("form", ["NETCDF3_CLASSIC", "NETCDF3_64BIT", "NETCDF3_64BIT_DATA"])
+@pytest.mark.parametrize("unlimited", [[], ["lat"]])
+def test_a_classic_file_that_is_cut_off_is_refused(grid, form, unlimited, capsys):
+    grid.transpose("lat", "lon").assign_attrs(title="Zürich", levels=[1.5, 2.5]).to_netcdf(
+        "in.nc", format=form, engine="netcdf4", unlimited_dims=unlimited
+    )
+    content = Path("in.nc").read_bytes()
+    assert len(content) - 4 <= least_size(Path("in.nc")) <= len(content)
+    Path("in.nc").write_bytes(content[:-8])
+    assert chem(*RUN) == 2
+    assert "in.nc as NetCDF: it is cut off" in capsys.readouterr().err
+    assert written() == []
+
+
+def test_a_full_disk_is_named(monkeypatch, capsys):
+    def refuse(*arguments, **keywords):
+        raise RuntimeError("NetCDF: HDF error")
+
+    monkeypatch.setattr(grid_output, "_copy", refuse)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=0))
+    assert chem(*RUN) == 1
+    assert "out.nc: No space left on device" in capsys.readouterr().err
+    assert written() == []

@@ -100,7 +100,8 @@ def _check_coverage(entry: Entry, start: float, end: float) -> None:
 
 def _product(*factors: Any) -> Any:
     if not (series := [factor for factor in factors if isinstance(factor, Series)]):
-        return factors[0] * factors[1]
+        with np.errstate(over="ignore", invalid="ignore"):  # the solver fails such a cell, and names it
+            return factors[0] * factors[1]
     if any(np.ndim(factor) for factor in factors if not isinstance(factor, Series)):
         raise InputError("of a mixing ratio and the air, one varies in time and one by cell. Give it in molecules/cm3.")
     times = np.unique(np.concatenate([factor.times for factor in series]))

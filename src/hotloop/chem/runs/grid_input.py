@@ -15,6 +15,7 @@ import xarray as xr
 from hotloop.chem.forms import TIME_AXES, time_series
 from hotloop.chem.mechanism import listed
 from hotloop.chem.runs.blocks import Block
+from hotloop.chem.runs.classic_files import least_size
 from hotloop.chem.runs.entries import Entry, Names, Role, blaming
 from hotloop.errors import InputError
 
@@ -28,7 +29,17 @@ class GridInput:
     def __init__(self, path: Path, names: Names, needs_place: bool) -> None:
         self.path, self._names = path, names
         with self._reading():
+            if (needed := least_size(path)) > (size := path.stat().st_size):
+                raise InputError(f"it is cut off: it has {size:,} bytes, and its header calls for {needed:,}")
             self.dataset = xr.open_dataset(path, engine="netcdf4", cache=False, decode_times=False)
+        try:
+            self._survey(needs_place)
+        except BaseException:
+            self.dataset.close()  # or the library would serve the old contents once the file is mended
+            raise
+
+    def _survey(self, needs_place: bool) -> None:
+        path, names = self.path, self._names
         variables = self.dataset.variables
         self._entries: list[Entry] = []
         self.unused: list[str] = []
@@ -111,7 +122,7 @@ class GridInput:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, RuntimeError, ValueError) as error:
+        except (OSError, RuntimeError, ValueError, AttributeError, TypeError) as error:
             raise InputError(
                 f"cannot read {self.path} as NetCDF: {getattr(error, 'strerror', None) or error}"
             ) from None

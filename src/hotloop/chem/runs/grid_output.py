@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import errno
+import os
+import shutil
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,12 +19,15 @@ from hotloop.errors import Error
 if TYPE_CHECKING:
     from hotloop.chem.runs.grid_input import GridInput
 
+_NEARLY_FULL = 1 << 16  # bytes
+
 
 class GridOutput:
     """A variable for each species. The other variables of the grid are copied, so that a run can go on from it."""
 
     def __init__(self, file: Any, problem: Problem, has_times: bool, grid: GridInput | None) -> None:
         self._file, self._species = file, problem.mechanism.species
+        self._path = Path(file.filepath())
         self._cell_dims = tuple(grid.sizes if grid else ())
         self._coordinates = grid.coordinates if grid else []
         if grid:
@@ -46,12 +52,12 @@ class GridOutput:
             variable.coordinates = " ".join(self._coordinates)
 
     def write_species(self, place: tuple[Any, ...], conc: Any) -> None:
-        with _writing():
+        with _writing(self._path):
             for column, name in enumerate(self._species):
                 self._file[name][place] = conc[..., column]
 
     def write_figures(self, block: Block, **figures: Any) -> None:
-        with _writing():
+        with _writing(self._path):
             for name, values in figures.items():
                 if name not in self._file.variables:
                     self._create(name, "i8", self._cell_dims)
@@ -60,22 +66,26 @@ class GridOutput:
 
 @contextmanager
 def grid_output(path: Path, problem: Problem, has_times: bool, grid: GridInput | None = None) -> Iterator[GridOutput]:
-    file = netCDF4.Dataset(path, "w")
+    with _writing(path):
+        file = netCDF4.Dataset(path, "w")
     try:
-        with _writing():
+        with _writing(path):
             output = GridOutput(file, problem, has_times, grid)
         yield output
     finally:
-        with _writing():
+        with _writing(path):
             file.close()
 
 
 @contextmanager
-def _writing() -> Iterator[None]:
+def _writing(path: Path) -> Iterator[None]:
     try:
         yield
-    except RuntimeError as error:  # which is how the library reports a full disk
-        raise Error(f"cannot write the NetCDF file: {error}") from error
+    except (OSError, RuntimeError, AttributeError) as error:
+        # The library calls a full disk "HDF error" or "Permission denied".
+        is_full = shutil.disk_usage(path.parent).free < _NEARLY_FULL
+        cause = os.strerror(errno.ENOSPC) if is_full else getattr(error, "strerror", None) or error
+        raise Error(f"cannot write the NetCDF file {path.name}: {cause}") from error
 
 
 def _copy(path: Path, file: Any, but: Collection[str]) -> None:

@@ -38,6 +38,8 @@ def _seconds(option: str, text: str | None, default: float | None) -> float:
     if text is None:
         if default is None:
             raise InputError(f"The file sets no T{option.upper()}, so give --{option}, in seconds or as in 24h.")
+        if not math.isfinite(default):
+            raise InputError(f"The file's INIT block gives {default:g} as a time, so give --{option}.")
         return float(default)
     with blaming(f"--{option} {text}"):
         number, unit = quantity(text, Kind.TIME)
