@@ -213,3 +213,19 @@ def test_a_function_that_cannot_be_translated_is_missing_with_its_reason(read, b
 def test_errors(read, text, message):
     with pytest.raises(hotloop.Error, match=f"model.def{message}"):
         read(text)
+
+
+HUGE = {
+    "literal": (with_rates("1e999"), "the number `1E999` is too large"),
+    "implied loop": (with_rates("SUM([(i * x, i = 1, 1e30)])"), "more than 100,000 elements"),
+    "section": (with_rates("SUM(j(1:1e30))"), "more than 100,000 elements"),
+    "data": (function("REAL a(5)\nDATA a / 99999*1., 99999*1. /\nf = a(1)"), "DATA gives more than 100,000 values"),
+    "initial": (with_rates("1") + "#INITVALUES CFACTOR = 1e300; A = 1e300;", "initial value of A comes to inf"),
+}
+
+
+@pytest.mark.parametrize("name", HUGE)
+def test_what_is_too_large_is_refused(read, name):
+    text, cause = HUGE[name]
+    with pytest.raises(hotloop.Error, match=cause):
+        read(text)

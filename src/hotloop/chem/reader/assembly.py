@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 from hotloop.chem.mechanism import Mechanism, Reaction
 from hotloop.chem.reader.description import DECLARATIONS, Description
 from hotloop.chem.reader.equations import Equation
+from hotloop.chem.reader.fortran.variables import LARGEST_ARRAY
 from hotloop.chem.reader.library import Library
 from hotloop.chem.reader.rates import Rates
 from hotloop.chem.reader.sections import Section, read_sections
@@ -51,6 +53,9 @@ def load(
     if needed := rates.species_without_column():
         rates = Rates(description, _columns(description, needed), library, laws or {}, ro2)
     species = [description.species[key] for key in rates.columns]
+    for one, value in zip(species, rates.initial, strict=True):
+        if not math.isfinite(value):
+            raise InputError(f"{entry}: the initial value of {one.name} comes to {value}; check it and CFACTOR")
     variable_count = sum(not one.is_fixed for one in species)
     pairs = zip(description.equations, rates.coefficients, strict=True)
     return Mechanism(
@@ -92,6 +97,8 @@ def _sections(entry: Path, files: Files, notes: list[str]) -> list[Section]:
 def _columns(description: Description, others: Collection[str]) -> dict[str, int]:
     kept = [key for key, species in description.species.items() if species.is_in_equation or key in others]
     kept.sort(key=lambda key: description.species[key].is_fixed)
+    if len(kept) > LARGEST_ARRAY:
+        raise description.species[kept[LARGEST_ARRAY]].place.error(f"there are more than {LARGEST_ARRAY:,} species")
     return {key: column for column, key in enumerate(kept)}
 
 

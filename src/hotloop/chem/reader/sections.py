@@ -88,7 +88,7 @@ class _Scanner:
         if keyword in _FLAGS.split() or not keyword:
             return mark.end()
         if keyword not in _OPTIONS.split():
-            raise InputError(f"{mark[0]} is not a KPP command")
+            raise InputError(f"{mark[0]:.60} is not a KPP command")
         if not (argument := _ARGUMENT.match(text, mark.end())):
             raise InputError(f"{mark[0]} needs an argument")
         value = argument[1].strip('"')

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hotloop.chem.reader.fortran.lines import Line, split_bracket, split_commas
+from hotloop.chem.reader.fortran.variables import LARGEST_ARRAY
 from hotloop.chem.reader.text import Place, quoted
 from hotloop.errors import InputError
 
@@ -122,6 +123,8 @@ class Specification:
             for value in split_commas(listed):
                 repeat = re.fullmatch(r"(\d{1,5})\s*\*(.*)", value)
                 values += [repeat[2]] * int(repeat[1]) if repeat else [value]
+                if len(values) > LARGEST_ARRAY:
+                    raise InputError(f"DATA gives more than {LARGEST_ARRAY:,} values")
             if len(names) == 1 < len(values):
                 values = [f"[{','.join(values)}]"]
             if len(names) != len(values) or not all(map(str.isidentifier, names)):

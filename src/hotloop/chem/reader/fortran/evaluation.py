@@ -25,7 +25,7 @@ from hotloop.chem.reader.fortran.intrinsics import INTRINSICS, OPERATORS, PREFIX
 from hotloop.chem.reader.fortran.lines import split_commas
 from hotloop.chem.reader.fortran.scopes import Entity, Procedure, Scope
 from hotloop.chem.reader.fortran.units import Unit
-from hotloop.chem.reader.fortran.variables import Bounds, Memory, Variable, array_of
+from hotloop.chem.reader.fortran.variables import LARGEST_ARRAY, Bounds, Memory, Variable, array_of
 from hotloop.errors import Error, InputError, UnsupportedError
 from hotloop.kernel.expr import Expr
 
@@ -143,12 +143,15 @@ class Evaluator(ABC):
     def _construct(self, node: Constructor, scope: Scope) -> list[Value]:
         values: list[Value] = []
         inner = self.scope_of(Unit("", "", scope.unit.place), scope)
-        for count in self.span(node.span, scope) if node.span else [0]:
+        counts = self.span(node.span, scope) if node.span else range(1)
+        for count in counts:
             self.count_steps()
             inner.names[node.counter] = Variable(node.counter, value=count)
             for item in node.items:
                 value = self.evaluate(item, inner)
                 values += value if type(value) is list else [value]
+            if len(values) > LARGEST_ARRAY or counts[LARGEST_ARRAY:]:
+                raise UnsupportedError(f"this array has more than {LARGEST_ARRAY:,} elements")
         return values
 
     def known_integer(self, node: Node, scope: Scope) -> int:

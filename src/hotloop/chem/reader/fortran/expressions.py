@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from typing import Any, NamedTuple, TypeAlias
 
@@ -117,7 +118,9 @@ class _Parser:
             digits = token.partition("_")[0]
             if digits.isdigit() and len(digits) < 19:
                 return int(digits)
-            return float(digits.replace("D", "E").replace("Q", "E"))
+            if (number := float(digits.replace("D", "E").replace("Q", "E"))) == math.inf:
+                raise InputError(f"the number {quoted(token)} is too large")
+            return number
         if token == "(":
             return self.bracketed()
         if token in ("(/", "["):

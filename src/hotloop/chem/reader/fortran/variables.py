@@ -49,7 +49,7 @@ class Variable:
 
     def section(self, axes: Sequence[Sequence[int | str]]) -> list[Variable]:
         """In Fortran's order."""
-        if math.prod(map(len, axes)) > LARGEST_ARRAY:
+        if math.prod(len(axis[: LARGEST_ARRAY + 1]) for axis in axes) > LARGEST_ARRAY:  # len() overflows
             raise UnsupportedError(f"{self.name} has more than {LARGEST_ARRAY:,} elements")
         return [self.element(subscripts[::-1]) for subscripts in itertools.product(*reversed(axes))]
 
