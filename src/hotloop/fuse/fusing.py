@@ -16,15 +16,16 @@ from hotloop.fuse import assembling, plan_file, rewriting
 from hotloop.fuse.chains import Chain
 from hotloop.fuse.designs import Design
 from hotloop.fuse.hostcode import NAMESPACE, Writer
+from hotloop.fuse.interruptions import nothing_dropped
 from hotloop.fuse.outcome import Kernel, LeftAlone, Outcome, WindowOutcome
 from hotloop.fuse.plan_file import Plan, short_names
 from hotloop.fuse.planner import Group, Option, Planner, Step
-from hotloop.fuse.source import missing_extra, parse
+from hotloop.fuse.source import Source, missing_extra, parse
 from hotloop.fuse.stages import users_name
 from hotloop.fuse.windows import read_windows
 from hotloop.kernel.expr import INTERNING
 from hotloop.targets.gpu import nvrtc
-from hotloop.targets.gpu.architecture import named
+from hotloop.targets.gpu.architecture import Architecture, named
 
 _DEEPEST = 20_000  # calls. A long sum is a deep tree
 _LONGEST_NAME = 40
@@ -51,7 +52,12 @@ def fuse(
     plan: Plan | None = None,
 ) -> Outcome:
     """Reads a CUDA program, and gives its new text and an account of it. Nothing is written."""
-    architecture, source = named(arch), parse(path, includes, defines, arch)
+    architecture = named(arch)
+    with INTERNING, nothing_dropped():
+        return _fused(parse(path, includes, defines, arch), architecture, arch, plan)
+
+
+def _fused(source: Source, architecture: Architecture, arch: str, plan: Plan | None) -> Outcome:
     try:
         nvrtc.version()
     except ToolchainError as error:
@@ -62,7 +68,7 @@ def fuse(
             raise InputError(f"{fused} is fused already: apply the plan to the original")
         warning = f"{fused} is fused already, so nothing is changed. To fuse anew, start from the original"
         return Outcome(source.path.name, arch, source.text, warnings=[warning], headers=headers)
-    with INTERNING, _room_for_large_trees():
+    with _room_for_large_trees():
         windows, others = read_windows(source)
         seen: Counter[str] = Counter()
         names = [
