@@ -23,6 +23,7 @@ def check_output_folder(folder: Path) -> None:
 @contextmanager
 def staged_folder(folder: Path) -> Iterator[Path]:
     """Yield a scratch folder, whose files move into `folder` only once the block has written them all."""
+    absent = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         # Inside the destination, so that each move is a rename within one file system.
@@ -30,8 +31,13 @@ def staged_folder(folder: Path) -> Iterator[Path]:
             yield Path(scratch)
             for file in sorted(Path(scratch).iterdir()):
                 file.replace(folder / file.name)
+        absent.clear()
     except OSError as error:
         raise Error(f"cannot write into {folder}: {error.strerror or error}") from error
+    finally:
+        with suppress(OSError):
+            for path in absent:
+                path.rmdir()
 
 
 @contextmanager

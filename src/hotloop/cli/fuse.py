@@ -48,7 +48,9 @@ def fuse(
         contents[report] = html(outcome).encode(errors="replace")
     with ExitStack() as files:
         for path, content in contents.items():
-            files.enter_context(replaced_whole(path)).write(content)
+            file = files.enter_context(replaced_whole(path))
+            file.write(content)
+            file.flush()  # a full disk must show before any of them is put in place
     for warning in outcome.warnings:
         warnings.warn(warning, stacklevel=1)
     print(summary(outcome))

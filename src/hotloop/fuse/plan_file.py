@@ -73,7 +73,7 @@ def read_plan(path: str | Path) -> Plan:
         raise InputError(f"cannot read the plan {path}: {error.strerror or error}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:  # the parser's own error, or an endless number or nesting
         raise InputError(f"{path} is not valid TOML: {error}") from None
 
     version = document.get("format")

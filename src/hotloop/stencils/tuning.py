@@ -98,7 +98,7 @@ def recall(function: FunctionType, backend: Backend[Any]) -> list[Any] | None:
         pairs = zip(schedules, backend.plan.groups, strict=True)
         if stored["format"] == FORMAT and all(backend.fits(schedule, group) for schedule, group in pairs):
             return schedules
-    except (OSError, ValueError, TypeError, KeyError):
+    except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
         pass
     return None
 

@@ -12,7 +12,7 @@ _DIGEST_LENGTH = 32
 
 def cache_directory() -> Path:
     if chosen := os.environ.get("HOTLOOP_CACHE"):
-        return Path(chosen).expanduser().absolute()
+        return Path(os.path.expanduser(chosen)).absolute()
     import platformdirs
 
     return platformdirs.user_cache_path("hotloop")
