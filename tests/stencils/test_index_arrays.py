@@ -7,6 +7,7 @@ from numpy_oracle import check, field
 from on_schedules import axes_blocked_in_time, check_on_schedules
 
 import hotloop
+from hotloop.stencils.reader.gathers import numbers_widen_at
 
 ROWS, COLUMNS = np.array([3, -2, 3, 0, 11]), np.array([5, 7, 5, -1, -30], np.int32)
 
@@ -82,11 +83,13 @@ def test_a_sum_over_points_beside_a_sweep():
 
 
 def test_add_at_rounds_each_sum_from_the_wider_type():
+    wide = 300 if numbers_widen_at() else np.int64(300)
+
     def add(u, n, where, amounts):
         np.add.at(u, where, 0.1)
         np.add.at(u, where, amounts)
         np.add.at(u, 2, 0.3)
-        np.add.at(n, where, 300)
+        np.add.at(n, where, wide)
 
     check(add, field(12, dtype=np.float32), field(12, dtype=np.int8), np.tile(ROWS, 8), field(40))
 

@@ -83,6 +83,15 @@ def gather(view: View, key: Any) -> View:
     return new_array(view.operations, access, extents, range(len(extents)))
 
 
+def numbers_widen_at() -> bool:
+    """Whether a Python number can widen the sum in `ufunc.at`, as it does in NumPy 2.4 but not in 2.6."""
+    try:
+        np.add.at(np.zeros(1, np.int8), 0, 300)
+    except OverflowError:
+        return False
+    return True
+
+
 def scatter(view: View, key: Any, value: Any, operation: str = "") -> None:
     """Where an index repeats, the last value stays, or with an `operation`, all are combined."""
     operations, (access, extents) = view.operations, picked(view, key)
@@ -90,7 +99,8 @@ def scatter(view: View, key: Any, value: Any, operation: str = "") -> None:
     if isinstance(value, tuple | list):
         value = operations.call_library(np.array, [value, None if operation else view.dtype], {})
     type = access.type
-    if operation:  # ufunc.at makes an array of its operand, so even a Python number can widen the sum
-        type = type_of(np.result_type(view.dtype, value.dtype if isinstance(value, View) else kind_of(value)).type)
+    if operation:
+        kind = value.dtype.type if isinstance(value, View) else kind_of(value)
+        type = type_of(np.result_type(view.dtype, kind if numbers_widen_at() else kind(0)).type)
     term = value_of(operations, value, type, extents)
     operations.recorder.emit(access, fold(operation, access, term) if operation else term, extents)
