@@ -39,7 +39,7 @@ def scatter(
             if array is None:
                 raise InputError(f"scatter needs the array on rank {root}, which passed None.")
             whole = np.asarray(array)
-    shape, dtype, is_fortran = ranks.share(whole is not None and (whole.shape, whole.dtype, np.isfortran(whole)))[root]
+    shape, dtype, is_fortran = ranks.share(whole is not None and (whole.shape, whole.dtype, whole.flags.fnc))[root]
     made = _zeros(ranks, shape, dtype, split, is_fortran)
     move(ranks, only_on(root, shape), whole, made.blocks.box, made.local)
     return made

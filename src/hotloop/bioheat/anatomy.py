@@ -30,7 +30,7 @@ class Window:
         for others in ((1, 2), (0, 2), (0, 1)):
             occupied = np.flatnonzero(tissue.any(axis=others))
             box.append(slice(int(occupied[0]), int(occupied[-1]) + 1))
-        return cls(tissue.shape, tuple(box), (2, 1, 0) if np.isfortran(tissue) else (0, 1, 2))
+        return cls(tissue.shape, tuple(box), (2, 1, 0) if tissue.flags.fnc else (0, 1, 2))
 
     def take(self, volume: Array, dtype: DTypeLike) -> Array:
         """A volume in the working layout, with a border of zeros."""
@@ -95,7 +95,7 @@ def classify(labels: Array, tissues: Sequence[Tissue], outside: Sequence[int]) -
     table = np.array(
         [kind_of.get(label, INSULATOR) for label in found], np.min_scalar_type(FIRST_TISSUE + len(present))
     )
-    order = (2, 1, 0) if np.isfortran(labels) else (0, 1, 2)
+    order = (2, 1, 0) if labels.flags.fnc else (0, 1, 2)
     volume_kinds = table[np.searchsorted(found, labels.transpose(order))].transpose(order)
     window = Window.around(volume_kinds >= FIRST_TISSUE)
     kinds = window.take_with_surroundings(volume_kinds)

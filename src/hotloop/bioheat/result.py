@@ -48,7 +48,7 @@ class Result:
     def summary(self) -> dict[str, Any]:
         """The contents of summary.json."""
         # In memory order, which makes the masks several times quicker.
-        order: Any = "F" if np.isfortran(self.temperature) else "C"
+        order: Any = "F" if self.temperature.flags.fnc else "C"
         index, *fields = (a.ravel(order) for a in (self.tissue_index, self.temperature, self.peak, self.cem43))
         hottest = np.unravel_index(np.where(index >= 0, fields[1], -np.inf).argmax(), self.grid.shape, order)
         voxel_ml = float(self.grid.spacing.prod()) / 1000

@@ -67,7 +67,7 @@ def to_device(array: Any, target: str, device: int | None = None) -> Any:
         raise InputError(f"An array of {array.dtype} cannot go to a device. Convert it to plain numbers.")
     from hotloop.targets.gpu import numbered_device
 
-    packed, chosen = np.asarray(array, order="F" if np.isfortran(array) else "C"), numbered_device(target, device)
+    packed, chosen = np.asarray(array, order="F" if array.flags.fnc else "C"), numbered_device(target, device)
     try:
         with chosen.queue([]) as queue:
             address = queue.allocate(packed.nbytes)
