@@ -4,6 +4,7 @@ import enum
 import functools
 import importlib.util
 import math
+import sys
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -357,3 +358,17 @@ def test_a_numpy_number_with_dlpack_is_still_a_number():
         __dlpack__ = None
 
     assert not is_array(Number(1)) and not is_array(np.int32(1))
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="it is Python 3.15's syntax")
+def test_lazy_imports_and_unpacking_in_comprehensions(tmp_path):
+    path = tmp_path / "newest.py"
+    path.write_text(
+        "lazy import math\ndef lazily(u): return u * math.pi\ndef merged(u): return {**part for part in [{'u': u}]}\n"
+    )
+    spec = importlib.util.spec_from_file_location("newest", path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    assert (hotloop.stencil(module.lazily)(np.ones(3)) == math.pi).all()
+    with pytest.raises(hotloop.UnsupportedError, match=r"newest\.py:3"):
+        hotloop.stencil(module.merged)(np.ones(3))

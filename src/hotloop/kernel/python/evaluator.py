@@ -330,7 +330,7 @@ class Evaluator(ABC):
                 return frozenset(self._items(node.elts, frame))
             case ast.ListComp():
                 return self.consumed(node, frame)
-            case ast.DictComp(key=key, value=value):
+            case ast.DictComp(key=key, value=ast.expr() as value):  # Python 3.15's `{**a for ...}` has no value
                 return self.made({self.evaluate(key, s): self.evaluate(value, s) for s in self._scopes(node, frame)})
             case ast.Lambda():
                 return self._define(node, frame)

@@ -188,6 +188,8 @@ class Outside:
                 cell = host.item(host.attribute(source, "__closure__"), code.co_freevars.index(name))
                 return self.adopt(host.attribute(cell, "cell_contents"), name)
             if name in function.__globals__:
+                if type(function.__globals__[name]).__name__ == "lazy_import":
+                    eval(name, function.__globals__)  # only a use of the name makes Python 3.15 import it
                 return self.adopt(host.item(host.attribute(source, "__globals__"), name), name)
             if not hasattr(builtins, name):
                 raise NameError(f"name '{name}' is not defined")
