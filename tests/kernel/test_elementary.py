@@ -14,8 +14,9 @@ from hotloop.kernel.types import F32, F64, Type
 from hotloop.targets.cpu.compiler import Kernel
 from hotloop.targets.cpu.machine import this_machine
 
-NAMES = ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "sinh", "cosh", "tanh", "sin", "cos")
-UNARY = tuple(name for name in NAMES if name != "pow")
+UNARY = ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sinh", "cosh", "tanh", "sin", "cos", "tan")
+UNARY += ("asin", "acos", "atan", "cbrt")
+NAMES = (*UNARY, "pow", "atan2", "hypot", "fmod")
 MOST_ULPS = 1.3
 COUNT = 20_000
 
@@ -29,7 +30,7 @@ def ignore_floating_point_errors():
 
 
 def apply(name, x, y):
-    return call(name, x, y) if name == "pow" else call(name, x)
+    return call(name, x) if name in UNARY else call(name, x, y)
 
 
 @cache
@@ -123,12 +124,24 @@ def test_pow_is_accurate_for_results_of_any_size(type):
 
 
 @each_type
-def test_pow_has_the_special_cases_of_c(type):
+@pytest.mark.parametrize("name", ["atan2", "hypot", "fmod"])
+def test_functions_of_two_arguments_are_accurate(name, type):
+    x, random = samples(type), np.random.default_rng(4)
+    x = x[~np.isnan(x)]
+    for y in (random.permutation(x), (x * random.uniform(-3, 3, x.size)).astype(x.dtype)):
+        assert_accurate(name, x, y)
+        if name == "fmod":
+            np.testing.assert_array_equal(evaluate(name, x, y), np.fmod(x, y))
+
+
+@each_type
+@pytest.mark.parametrize("name", ["pow", "atan2", "hypot", "fmod"])
+def test_they_have_the_special_cases_of_c(name, type):
     values = special_values(type, steps=1)
     x, y = (grid.ravel() for grid in np.meshgrid(values, values))
     is_signalling = [np.isnan(v) & (v.view(f"u{type.size}") >> (np.finfo(v.dtype).nmant - 1) & 1 == 0) for v in (x, y)]
     is_defined = ~(is_signalling[0] | is_signalling[1])
-    assert_accurate("pow", x[is_defined], y[is_defined])
+    assert_accurate(name, x[is_defined], y[is_defined])
 
 
 @each_type
@@ -143,13 +156,14 @@ def test_exact_answers_are_exact(type):
     whole = [(x, y, x**y) for x in range(-300, 300) for y in range(30) if abs(x**y) < 2**info.nmant]
     x, y, powers = np.array(whole, type.dtype).T.copy()
     assert (evaluate("pow", x, y) == powers).all()
+    assert (evaluate("cbrt", np.arange(-99, 99, dtype=type.dtype) ** 3) == np.arange(-99, 99)).all()
     for name in ("exp", "cos", "cosh"):
         assert evaluate(name, np.zeros(1, type.dtype)) == 1
     assert (evaluate("tanh", np.array([-50, 50, np.inf], type.dtype)) == [-1, 1, 1]).all()
 
 
 @each_type
-@pytest.mark.parametrize("name", ["sin", "cos"])
+@pytest.mark.parametrize("name", ["sin", "cos", "tan"])
 def test_accurate_next_to_multiples_of_half_pi(name, type):
     """Convergents of pi/2 give the numbers in each binade whose reduction cancels the most digits."""
     digits, closest = np.finfo(type.dtype).nmant + 1, []
@@ -196,7 +210,8 @@ def test_expansions_keep_the_lane_width_and_expand_once(name, type):
     expanded = expand_calls(apply(name, call("exp", var("x", type)), var("y", type)))
     nodes = walk(expanded)
     assert {node.type.bits for node in nodes if node.type.kind != "b"} == {type.bits}
-    assert [node for node in nodes if node.op == "call"] == [node.args[1] for node in nodes if node.op == "rarely"]
+    calls = [node for node in nodes if node.op == "call" and node.attr != "sqrt"]
+    assert calls == [node.args[1] for node in nodes if node.op == "rarely"]
     assert expand_calls(expanded) is expanded
 
 

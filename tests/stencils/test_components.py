@@ -55,6 +55,11 @@ def returns_new_components(u, steps):
     return flow
 
 
+def rolls_all_components(v, steps):
+    for _ in range(steps):
+        v += (np.roll(v, 1, 0) + np.roll(v, -1, 1) - 2 * v) / 4
+
+
 def test_components_last_are_blocked_in_time():
     call = lattice, field(13, 21, 4), field(13, 21) < 0.2, 7
     check_on_schedules(*call, tilings=3)
@@ -65,6 +70,7 @@ def test_components_last_are_blocked_in_time():
     ("function", "shape"),
     [
         (mixes_components, (7, 19, 3)),
+        (rolls_all_components, (7, 19, 3)),
         (in_two_loops, (7, 19, 2)),
         (picks_at_run_time, (7, 19, 2)),
         (returns_new_components, (7, 19)),

@@ -2,7 +2,7 @@
 
 Each reduces its argument to a short interval, sums a series there, and undoes the reduction. None uses a table, or
 anything that AVX2 lacks. The error is at most 1.3 ulp over the whole domain, and special values are those of C. Only
-the sine and cosine of a huge argument come from the target's library, and are as accurate as it is.
+the sine, cosine, tangent and remainder of a huge argument come from the target's library, and are as accurate as it is.
 
 The order of operations matters, so nothing may contract or regroup the result.
 """
@@ -11,26 +11,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from hotloop.kernel.elementary.algebraic import cbrt, fmod, hypot
+from hotloop.kernel.elementary.angles import acos, asin, atan, atan2
 from hotloop.kernel.elementary.exponential import cosh, exp, exp2, expm1, sinh, tanh
 from hotloop.kernel.elementary.logarithm import log, log1p, log2, log10, power
-from hotloop.kernel.elementary.trigonometric import cos, sin
+from hotloop.kernel.elementary.trigonometric import cos, sin, tan
 from hotloop.kernel.expr import Expr, rebuild, walk
 from hotloop.kernel.types import F32, F64
 
 _EXPANSIONS: dict[str, Callable[..., Expr]] = {
-    "exp": exp,
-    "exp2": exp2,
-    "expm1": expm1,
-    "log": log,
-    "log2": log2,
-    "log10": log10,
-    "log1p": log1p,
     "pow": power,
-    "sinh": sinh,
-    "cosh": cosh,
-    "tanh": tanh,
-    "sin": sin,
-    "cos": cos,
+    **{each.__name__: each for each in (exp, exp2, expm1, log, log2, log10, log1p, sinh, cosh, tanh)},
+    **{each.__name__: each for each in (sin, cos, tan, asin, acos, atan, atan2, cbrt, hypot, fmod)},
 }
 
 

@@ -62,6 +62,14 @@ def exact_fma(a: Expr, b: Expr, large: Operand) -> tuple[Expr, Expr]:
     return total, fma(a, b, large - total)
 
 
+def quotient(above: tuple[Expr, Expr | None], below: tuple[Expr, Expr]) -> tuple[Expr, Expr]:
+    """Of two sums of a large part and a small one, as another."""
+    reciprocal = 1 / below[0]
+    leading = above[0] * reciprocal
+    left = fma(-leading, below[0], above[0])
+    return leading, fma(-leading, below[1], left if above[1] is None else left + above[1]) * reciprocal
+
+
 def bits_of(x: Expr) -> Expr:
     return bitcast(x, Type("u", x.type.bits))
 

@@ -34,14 +34,14 @@ _LARGEST_S = 0.1716  # (sqrt 2 - 1) / (sqrt 2 + 1)
 
 
 def log(x: Expr) -> Expr:
-    e, f = _decompose(x)
+    e, f = decompose(x)
     high, low = split(LN_2, x.type)
     return _with_special_values(x, fma(e, high, f + fma(*_log1p_rest(f), e * low)))
 
 
 def log1p(x: Expr) -> Expr:
     rounded = 1 + x
-    e, f = _decompose(rounded, may_be_subnormal=False)
+    e, f = decompose(rounded, may_be_subnormal=False)
     high, low = split(LN_2, x.type)
     lost = (x - (rounded - 1)) / rounded  # ln(u + d) is about ln u + d / u
     result = fma(e, high, f + fma(*_log1p_rest(f), fma(e, low, lost)))
@@ -49,12 +49,12 @@ def log1p(x: Expr) -> Expr:
 
 
 def log2(x: Expr) -> Expr:
-    e, f = _decompose(x)
+    e, f = decompose(x)
     return _with_special_values(x, e + _scaled_log1p(f, LOG2_E, 0))
 
 
 def log10(x: Expr) -> Expr:
-    e, f = _decompose(x)
+    e, f = decompose(x)
     high, low = split(LOG10_2, x.type)
     return _with_special_values(x, fma(e, high, _scaled_log1p(f, LOG10_E, e * low)))
 
@@ -77,7 +77,7 @@ def power(x: Expr, y: Expr) -> Expr:
     return select(is_fraction & (x < 0) & (base < inf), nan, flip_sign(result, sign_if_odd & bits_of(x)))
 
 
-def _decompose(x: Expr, may_be_subnormal: bool = True) -> tuple[Expr, Expr]:
+def decompose(x: Expr, may_be_subnormal: bool = True) -> tuple[Expr, Expr]:
     """e and f, both exact, for a positive and finite x."""
     type, width = x.type, fraction_bits(x.type)
     # An integer written into the fraction of this number is added to its value.
@@ -119,7 +119,7 @@ def _with_special_values(x: Expr, logarithm: Expr) -> Expr:
 
 def _extended_log(x: Expr) -> tuple[Expr, Expr]:
     """ln x as a sum of two parts, with about 11 extra bits: a power multiplies its error by up to `exp_limit`."""
-    e, f = _decompose(x)
+    e, f = decompose(x)
     reciprocal = 1 / (2 + f)
     s = f * reciprocal
     s_error = fma(-s, f, f - (s + s)) * reciprocal

@@ -6,7 +6,7 @@ from hotloop.kernel import ir, lanes
 from hotloop.kernel.expr import Expr, cast, const, least, substitute, var
 from hotloop.stencils.folds import BLOCK, combined, identity, levels
 
-_CHAINS = 2  # vectors that are added to in turn, to hide the latency
+_CHAINS = 4  # vectors that are added to in turn, to hide the latency
 
 
 def fold_row(
@@ -44,10 +44,10 @@ def fold_row(
         zeros = in_lanes(own, [start] * _CHAINS)
         return [*map(ir.Declare, zeros.targets, zeros.values), ir.For(at, begin, until, [*inner, added], const(span))]
 
-    # The second chain joins the first, and then again and again takes the first's upper lanes.
-    join = in_lanes(totals(0)[:1], [combined(operation, *totals(0))])
-    low, high = (var(total.attr, type.vector(width)) for total in totals(0))
-    each, halving = [Expr("lane", type, (low,), lane) for lane in range(width)], [join]
+    # The other chains join the first. Then the second takes half of its lanes, and joins it, again and again.
+    halving = [in_lanes(totals(0)[:1], [combined(operation, totals(0)[0], other)]) for other in totals(0)[1:]]
+    low, high = (var(total.attr, type.vector(width)) for total in totals(0)[:2])
+    each, join = [Expr("lane", type, (low,), lane) for lane in range(width)], halving[0]
     for distance in (width >> power for power in range(1, width.bit_length())):
         turned = Expr("pack", low.type, tuple(each[lane ^ distance] for lane in range(width)))
         halving += [ir.assign(high, turned), join]

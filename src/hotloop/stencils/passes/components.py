@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from hotloop.kernel.expr import Expr, const, variables
 from hotloop.stencils.boxes import folded_axes, is_scatter, line_of
+from hotloop.stencils.edges import edges_in
 from hotloop.stencils.folds import combined
 from hotloop.stencils.passes.listing import Listing
 from hotloop.stencils.passes.storage import drop_unread
@@ -15,11 +16,13 @@ from hotloop.stencils.passes.symbols import resolve_symbols
 from hotloop.stencils.passes.temporaries import inline_single_uses, separate_versions, temporary_for
 from hotloop.stencils.program import COUNTERS, MOST_COMPONENTS, Buffer, Kind, Statement
 
+_VECTOR = 8  # elements
+
 Axes = dict[Buffer, int]  # the axis of components, in each array that has one
 
 
 def split_components(listing: Listing) -> None:
-    if not (axes := _named_by_number(listing)):
+    if not (axes := _in_short_rows(listing) | _named_by_number(listing)):
         return
     _spread(listing, axes)
     for position, statement in listing.statements():
@@ -51,6 +54,18 @@ def _named_by_number(listing: Listing) -> Axes:
         and listing.assumptions.pin(buffer.shape[place])
         for member in sorted(listing.aliases.circle(buffer), key=lambda member: member.serial)
     }
+
+
+def _in_short_rows(listing: Listing) -> Axes:
+    """Those that are the fastest axis and fill no vector, where indices that turn keep rows from being swept as one."""
+    found = {}
+    for position, statement in listing.statements():
+        for read in statement.reads if listing.loops(position) else ():
+            buffer, (place,) = read.buffer, read.buffer.order[-1:] or (0,)
+            is_turning = edges_in(read.access) and not edges_in(read.access.args[place])
+            if is_turning and listing.assumptions.prefers((buffer.shape[place] > 0) & (buffer.shape[place] < _VECTOR)):
+                found |= dict.fromkeys(sorted(listing.aliases.circle(buffer), key=lambda member: member.serial), place)
+    return found
 
 
 def _spread(listing: Listing, axes: Axes) -> None:
