@@ -58,7 +58,7 @@ def _named_by_number(listing: Listing) -> Axes:
 
 def _in_short_rows(listing: Listing) -> Axes:
     """Those that are the fastest axis and fill no vector, where indices that turn keep rows from being swept as one."""
-    found = {}
+    found: Axes = {}
     for position, statement in listing.statements():
         for read in statement.reads if listing.loops(position) else ():
             buffer, (place,) = read.buffer, read.buffer.order[-1:] or (0,)
