@@ -6,10 +6,10 @@ clone, and `hotloop[cuda]` may send an installer to an index that does not have 
 
 import shlex
 
-_NVRTC = ("cuda-bindings>=13,<14", "cuda-core>=0.5", "nvidia-cuda-nvrtc>=13,<14")
+_NVRTC = ("cuda-bindings>=13,<14", "cuda-core>=0.7", "nvidia-cuda-nvrtc>=13,<14")
 PACKAGES = {
     "cuda": (*_NVRTC, "cupy-cuda13x>=14"),
-    "opencl": ("pyopencl>=2024.1",),
+    "opencl": ("pyopencl>=2024.2.7",),
     "mpi": ("mpi4py>=4.0",),
     "fuse": (*_NVRTC, "libclang-ng>=22"),
 }
