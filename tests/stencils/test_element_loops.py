@@ -40,6 +40,30 @@ def test_a_chain_of_divisions_by_constants_has_numpys_bits(dtype):
     check(divide, x, np.zeros((7, len(x)), dtype))
 
 
+def nine_point_sor(u, rows, columns, w):
+    for _ in range(2):
+        for i in range(rows, 0, -1):
+            for j in range(2, columns):
+                mean = (u[i - 1, j - 2] + u[i + 1, j + 3] + u[i, j - 1] + u[i + 1, j - 2] + u[i - 1, j + 1]) / 5
+                u[i, j] += w * (mean - u[i, j])
+
+
+def with_a_residual(u, rows, columns, w):
+    total = 0.0
+    for i in range(1, rows):
+        for j in range(1, columns):
+            u[i, j] = w * (u[i - 1, j] + u[i, j - 1])
+            total += u[i, j]
+    return total
+
+
+@pytest.mark.parametrize("function", [nine_point_sor, with_a_residual])
+def test_rows_of_a_recurrence_keep_their_order_at_any_size(function):
+    stencil = hotloop.stencil(function)
+    for rows, columns in [(14, 37), (9, 5), (8, 13), (3, 20), (5, 3)]:
+        check(stencil, field(16, 40), rows, columns, 1.3)
+
+
 def alternating_directions(u, steps, r):
     for _ in range(steps):
         for v in (u, u.T):

@@ -16,8 +16,7 @@ from hotloop.kernel.python.host import Replay, Source
 from hotloop.stencils.assumptions import Assumptions
 from hotloop.stencils.groups import groups_of, plan
 from hotloop.stencils.memory import Memory
-from hotloop.stencils.passes import optimize
-from hotloop.stencils.passes.folds import split_long_folds
+from hotloop.stencils.passes import fit_to_hardware, optimize
 from hotloop.stencils.program import ENDLESS, Buffer, Loop, statements, used
 from hotloop.stencils.reader.given import layout_of
 from hotloop.stencils.reader.reading import Reading, read
@@ -57,8 +56,8 @@ class Plan:
         """For a program that has been through the passes."""
         self.name, self.recorder, self.result = name, reading.recorder, reading.result
         self.program, self.host = self.recorder.program, self.recorder.host
-        self.whole = replace(self.program)  # what ranks share out, before it is fitted to threads
-        split_long_folds(self.program)
+        self.whole = replace(self.program)  # what ranks share out
+        fit_to_hardware(self.program)
         self.steps = plan(self.program, self.program.body)
         self.groups = groups_of(self.steps)
 

@@ -6,7 +6,7 @@ from hotloop.stencils.passes.axes import loops_to_axes
 from hotloop.stencils.passes.checks import hoist_checks
 from hotloop.stencils.passes.components import split_components
 from hotloop.stencils.passes.families import split_families
-from hotloop.stencils.passes.folds import start_totals_early
+from hotloop.stencils.passes.folds import split_long_folds, start_totals_early
 from hotloop.stencils.passes.layouts import choose_layouts
 from hotloop.stencils.passes.listing import Listing
 from hotloop.stencils.passes.shadows import remove_self_overlap, reuse_copies, swap_copies
@@ -20,6 +20,7 @@ from hotloop.stencils.passes.symbols import (
     spell_out_fixed_edges,
 )
 from hotloop.stencils.passes.temporaries import fuse_temporaries, inline_single_uses, separate_versions
+from hotloop.stencils.passes.wavefronts import interleave_rows
 from hotloop.stencils.program import Program
 
 PASSES = (
@@ -44,6 +45,12 @@ PASSES = (
     spell_out_fixed_edges,
     start_totals_early,
 )
+
+
+def fit_to_hardware(program: Program) -> None:
+    """These hide the plain indices that sharing a program among ranks needs, so they come after that."""
+    split_long_folds(program)
+    interleave_rows(program)
 
 
 def optimize(program: Program) -> None:
