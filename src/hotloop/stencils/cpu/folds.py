@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from hotloop.kernel import ir, lanes
 from hotloop.kernel.expr import Expr, cast, const, least, substitute, var
+from hotloop.kernel.types import Type
 from hotloop.stencils.folds import BLOCK, combined, identity, levels
 
 _CHAINS = 4  # vectors that are added to in turn, to hide the latency
@@ -20,10 +21,10 @@ def fold_row(
     most_lanes: int = 64,
 ) -> ir.Block:
     """Combines the terms into `place`. A boolean is a byte there."""
-    type = place.type
-    operation = {"logical_or": "maximum", "logical_and": "minimum"}.get(operation, operation)
+    widest = max(lanes.widest_lane((term,), counter), place.type.size)
+    type = Type("u", 8 * widest) if operation.startswith("logical") else place.type  # narrowing every mask is slow
     start, term = identity(operation, type), cast(term, type)
-    width = min(vector_bytes // max(lanes.widest_lane((term,), counter), type.size), most_lanes)
+    operation, width = operation.replace("logical", "bitwise"), min(vector_bytes // widest, most_lanes)
     deepest = levels(operation, type)
     step, end, rest = width * _CHAINS, var("whole_end"), var("rest", type)
 
