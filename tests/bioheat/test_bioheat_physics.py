@@ -212,3 +212,14 @@ def test_memory_order_and_threads_do_not_change_the_answer():
     )
     assert_allclose(turned.temperature.T, plain.temperature, rtol=0, atol=1e-5)
     assert turned.summary()["peak_voxel"][::-1] == plain.summary()["peak_voxel"]
+
+
+def test_each_of_many_probes_follows_its_own_voxel():
+    labels = mixed_block()
+    voxels = np.argwhere(np.isin(labels, [1, 2]))[::2][:250]
+    result = simulate(labels, TISSUES, duration=5, spacing=SPACING, power=1e6, probes=voxels * SPACING)
+    histories = np.array([probe.temperature for probe in result.probes])
+    assert len(histories) == 250
+    assert_allclose(histories[:, -1], result.temperature[tuple(voxels.T)], atol=1e-5, rtol=0)
+    assert_allclose(histories.max(axis=1), result.peak[tuple(voxels.T)], atol=1e-4, rtol=0)
+    assert (np.diff(histories) > 0).all()

@@ -57,7 +57,7 @@ def chebyshev(
 def march(
     change: Array, first: Array, second: Array, start: Array, peak: Array, dose: Array,
     drive: Array, power: Array, gx: Array, gy: Array, gz: Array, sink: Array, inverse_capacity: Array,
-    dt: Array, scale: Array, minutes: Array, steps: int, probes: tuple[Voxel, ...], record: Array,
+    dt: Array, scale: Array, minutes: Array, steps: int, probes: tuple[Voxel, ...] | Array, record: Array,
 ) -> None:  # fmt: skip
     """Advance the `change` from the temperature `start`, whose own imbalance is `drive`. stepping.py has the method."""
     dose[1:-1, 1:-1, 1:-1] = minutes[0] * dose_rate(inner(start))
@@ -71,8 +71,11 @@ def march(
         celsius = inner(start) + inner(change)
         peak[1:-1, 1:-1, 1:-1] = np.maximum(inner(peak), celsius)
         dose[1:-1, 1:-1, 1:-1] += minutes[t + 1] * dose_rate(celsius)
-        for n, (i, j, k) in enumerate(probes):
-            record[t, n] = change[i, j, k]
+        if isinstance(probes, tuple):
+            for n, (i, j, k) in enumerate(probes):
+                record[t, n] = change[i, j, k]
+        else:
+            record[t] = change[probes[0], probes[1], probes[2]]
 
 
 def rebase(

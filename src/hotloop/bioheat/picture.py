@@ -17,6 +17,7 @@ from hotloop.bioheat.result import LETHAL_DOSE, Result
 
 AIR_COLOUR = "#eef1f4"
 MOST_TISSUES = 10
+MOST_NAMED_PROBES = 10  # The colours then repeat, and a longer legend crowds out the panels.
 NOTICEABLE_RISE = 0.01  # K
 
 
@@ -143,5 +144,6 @@ def _draw_probes(axes: Axes, result: Result) -> None:
     axes.set(title="Probes", xlabel="Time (s)", ylabel="Temperature (°C)")
     axes.ticklabel_format(axis="y", useOffset=False)
     axes.grid(alpha=0.3)
-    for text in axes.legend(fontsize="small").get_texts():
-        text.set_parse_math(False)
+    if len(result.probes) <= MOST_NAMED_PROBES:
+        for text in axes.legend(fontsize="small").get_texts():
+            text.set_parse_math(False)

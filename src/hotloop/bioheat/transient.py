@@ -18,6 +18,8 @@ from hotloop.errors import Error
 from hotloop.targets.choice import to_numpy
 
 CHUNK_STEPS = 32
+# More probes are looked up through arrays of indices: the time to compile a statement for each grows as their square.
+MOST_SINGLE_PROBES = 32
 STAGE = "Heating"
 
 
@@ -73,6 +75,7 @@ class _State:
         self.heat, self.power = resident(network.heat), resident(power)
         self.coefficients = [*map(resident, (*network.faces, network.sink, network.inverse_capacity))]
         self.arterial, self.probes, self.kernels = arterial, probes, kernels
+        self.places = probes if len(probes) <= MOST_SINGLE_PROBES else resident(np.array(probes).T.copy())
 
     def probe_values(self) -> Array:
         return np.array([to_numpy(self.u[voxel]) for voxel in self.probes])
@@ -100,6 +103,6 @@ class _State:
         record = np.zeros((CHUNK_STEPS, max(len(self.probes), 1)), np.float32)
         self.kernels.march(
             self.change, self.first, self.second, self.start, self.peak, self.dose,
-            self.drive, self.power, *self.coefficients, dt, scale, minutes, len(steps), self.probes, record,
+            self.drive, self.power, *self.coefficients, dt, scale, minutes, len(steps), self.places, record,
         )  # fmt: skip
         return np.asarray(self.probe_values() + record[: len(steps), : len(self.probes)])
