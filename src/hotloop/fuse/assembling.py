@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from hotloop.fuse.designs import Design
 from hotloop.fuse.dialect import FusePrinter
+from hotloop.fuse.interruptions import interruptibly
 from hotloop.fuse.kernels import fused_kernel
 from hotloop.fuse.planner import Group, Option, Planner
 from hotloop.fuse.stages import HEAVY
@@ -27,7 +28,8 @@ def _usages(designs: Sequence[Design], arch: str) -> list[Usage]:
         for spelling in [printer.type(type)]
     ]
     stand_ins = "#define INFINITY (1.0 / 0.0)\n#define NAN (0.0 / 0.0)\n__constant__ __align__(8) char pool[65536];"
-    usage = nvrtc.usage_of("\n".join([stand_ins, printer.definitions, *readers, *bodies]), arch)
+    source = "\n".join([stand_ins, printer.definitions, *readers, *bodies])
+    usage = interruptibly(lambda: nvrtc.usage_of(source, arch))
     return [usage[kernel.name] for kernel in kernels]
 
 

@@ -1,7 +1,7 @@
-"""Keeps Ctrl-C from being lost in libclang.
+"""Keeps Ctrl-C from being lost in libclang, or held up in NVRTC.
 
-The binding walks a tree through callbacks, and Python drops what a callback raises. The walk then ends early, so the
-program would be fused without some of its statements.
+libclang's binding walks a tree through callbacks, and Python drops what a callback raises. The walk then ends early,
+so the program would be fused without some of its statements.
 """
 
 from __future__ import annotations
@@ -9,9 +9,12 @@ from __future__ import annotations
 import _thread
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 _PAUSE = 0.005  # seconds, in which the callback returns
 
@@ -39,3 +42,17 @@ def nothing_dropped() -> Iterator[None]:
             timer.cancel()
         if dropped:
             raise dropped[0] from None
+
+
+def interruptibly(call: Callable[[], T]) -> T:
+    """For a long call into a library. It runs on a thread that the process does not wait for, as a pool's would be."""
+    outcome = Future[T]()
+
+    def work() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return outcome.result()

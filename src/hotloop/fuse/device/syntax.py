@@ -14,6 +14,7 @@ from hotloop.kernel.types import Type
 
 Answer = TypeVar("Answer")
 
+_LARGEST_VALUE = 1 << 16  # bytes; each of its numbers is followed apart
 _UNARY = ("", "x++", "x--", "++x", "--x", "&", "*", "+", "-", "~", "!")
 _READERS = {
     1: ("clang_EvalResult_getAsLongLong", ctypes.c_longlong),
@@ -98,6 +99,8 @@ def offset_of(field: Any) -> int:
 def leaves(type: Any, start: int = 0) -> Iterator[tuple[int, Any]]:
     """The numbers and pointers in a value, by their offsets."""
     type = type.get_canonical()
+    if type.get_size() > _LARGEST_VALUE:
+        raise Obstacle(f"it holds a {type.spelling}, which is over {_LARGEST_VALUE >> 10} KiB")
     if kind_of(type) == "array":
         for place in range(type.get_array_size()):
             yield from leaves(type.get_array_element_type(), start + place * size_of(type.get_array_element_type()))
