@@ -88,7 +88,8 @@ def _load(source: str, mode: int) -> ctypes.PyDLL:
         with tempfile.TemporaryDirectory(prefix="hotloop-") as folder:
             built = Path(folder, cached.name)
             arguments = [*command, "-x", "c", "-", "-o", str(built), "-lm"]
-            result = subprocess.run(arguments, input=source, capture_output=True, text=True, errors="replace")
+            inside = os.environ | {"TMPDIR": folder}  # a compiler that is killed leaves its own files behind
+            result = subprocess.run(arguments, input=source, capture_output=True, errors="replace", env=inside)
             if result.returncode:
                 raise ToolchainError(f"{command[0]} could not compile the kernel:\n{result.stderr[:2000]}")
             library = ctypes.PyDLL(str(built), mode)
