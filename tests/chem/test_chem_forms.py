@@ -54,10 +54,12 @@ def test_other_labelled_forms_come_back_as_they_came(solver):
     arrays = advance(solver, {"a": CELLS.a, "B": 0.0}, along_y).conc
     stacked = advance(solver, CELLS[["B", "a"]].to_dataarray("species"), along_y).conc
     assert isinstance(arrays, dict) and stacked.dims[0] == "species"
+    assert [*stacked.species] == ["B", "a", "C", "X", "H2O"]
     frame = pd.DataFrame({"site": list("pqr"), "a": 1e9, "T": TEMP}, index=[7, 3, 5])
     table = advance(solver, frame, frame["T"].sort_index()).conc
+    bare = advance(solver, frame[["a"]], frame["T"]).conc
     assert list(table)[:4] == ["site", "a", "T", "B"] and table.index.equals(frame.index)
-    for found in (arrays["a"][0], stacked.sel(species="a", x=10), table["a"]):
+    for found in (arrays["a"][0], stacked.sel(species="a", x=10), table["a"], bare["a"]):
         np.testing.assert_allclose(found, 1e9 * KEPT, rtol=1e-7)
     assert advance(solver, pd.Series({"B": 0, "A": 1e9}), 300).conc["A"] == pytest.approx(1e9 * KEPT[1])
 
@@ -92,6 +94,9 @@ def test_a_masked_cell_fails_in_the_form_that_it_came_in(solver):
         ({"A": CELLS.a, "B": CELLS.a[:2]}, 300, "same cells"),
         (CELLS[["height"]], 300, "no species of decay"),
         (CELLS.assign(B=CELLS.B.assign_attrs(units="ppbv")), 300, "B is in ppbv"),
+        (xr.DataArray([1.0], {"species": ["A"]}, attrs={"units": "ppb"}), 300, "conc is in ppb"),
+        (xr.DataArray([1.0, 2.0], {"species": ["A", "A"]}), 300, "one species"),
+        (pd.DataFrame({"A": [1.0], "B": ["high"]}), 300, "B must be a number"),
         (CELLS, xr.DataArray(TEMP, {"x": [10, 20, 40]}), "each label"),
         (CELLS, xr.DataArray(TEMP, dims="z"), "conc has only"),
         (CELLS, xr.DataArray([TEMP, TEMP], dims=("time", "x")), "same in every cell"),

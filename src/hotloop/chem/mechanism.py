@@ -15,7 +15,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
@@ -133,13 +133,14 @@ class Mechanism:
     def _columns(self) -> dict[Any, int]:
         return {spelling: column for column, name in enumerate(self.species) for spelling in (name, name.upper())}
 
-    def find(self, name: Any) -> int | None:
-        """The column of a species. Names ignore case."""
-        column = self._columns.get(name)
-        return self._columns.get(str(name).strip().upper()) if column is None else column
+    def columns(self, names: Collection[Any]) -> list[int | None]:
+        """None for a name that is no species. Names ignore case."""
+        if None in (found := [*map(self._columns.get, names)]):
+            return [self._columns.get(str(name).strip().upper()) for name in names]
+        return found
 
     def column(self, species: str) -> int:
-        if (column := self.find(str(species))) is None:
+        if (column := self.columns([str(species)])[0]) is None:
             raise InputError(f"{self.name} has no species {species}.")
         return column
 

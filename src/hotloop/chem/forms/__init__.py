@@ -20,9 +20,9 @@ def form_of(mechanism: Mechanism, conc: Any) -> Form:
     if type(conc) is np.ndarray:
         return Form(conc)
     if _is_labelled(conc):
-        from hotloop.chem.forms.with_xarray import Labelled
+        from hotloop.chem.forms.with_xarray import AlongSpecies, Variables
 
-        return Labelled(mechanism, conc)
+        return (Variables if isinstance(conc, Mapping) else AlongSpecies)(mechanism, conc)
     if isinstance(conc, Mapping):
         return Named(mechanism, conc)
     is_row = is_a(conc, "pandas", "Series") and conc.index.dtype.kind == "O"

@@ -15,8 +15,12 @@ class Frame(Named):
     """A DataFrame with a row for each cell. Its other columns pass through."""
 
     def __init__(self, mechanism: Mechanism, frame: Any) -> None:
-        self.frame = frame
-        super().__init__(mechanism, {name: frame[name].to_numpy() for name in species_of_table(mechanism, frame)})
+        labels = frame.columns.tolist()
+        self.frame, names = frame, species_of_table(mechanism, labels)
+        self.others = [*set(labels).difference(names)]
+        block = (frame[names] if self.others else frame).to_numpy()  # far faster than a column at a time
+        columns = block.T if block.dtype.kind == "f" else [frame[name].to_numpy() for name in names]
+        super().__init__(mechanism, dict(zip(names, columns, strict=True)))
 
     def aligned(self, value: Any) -> Any:
         if isinstance(value, pandas.Series) and len(value) == len(self.frame):
@@ -30,7 +34,9 @@ class Frame(Named):
         (conc, *figures), index = arrays, self.frame.index
         if conc.shape[:-1] != (len(index),):
             raise InputError(f"The inputs have the cells {conc.shape[:-1]}, but conc has {len(index)} rows.")
-        frame = pandas.DataFrame(dict(self.frame.items()) | self.by_name(conc), index)
+        frame = pandas.DataFrame(conc[:, [*self.names]], index, [*self.names.values()], copy=False)
+        if self.others:
+            frame = pandas.concat([self.frame[self.others], frame], axis=1)[[*dict.fromkeys([*self.frame, *frame])]]
         return [frame, *(pandas.Series(values, index) for values in figures)]
 
 
@@ -38,7 +44,7 @@ class Row(Named):
     """One cell, as a Series."""
 
     def __init__(self, mechanism: Mechanism, row: Any) -> None:
-        species_among(mechanism, row.index)  # a dict would hide a name that comes twice
+        species_among(mechanism, row.index.tolist())  # a dict would hide a name that comes twice
         super().__init__(mechanism, dict(row.items()))
 
     def restored(self, arrays: list[Any]) -> list[Any]:
