@@ -15,6 +15,7 @@ from scipy.integrate import solve_ivp
 
 import hotloop
 from hotloop.chem import Solver, export, load
+from hotloop.chem.export import for_cpu
 from hotloop.chem.mechanism import host_input, missing_law
 from hotloop.targets.cpu.machine import this_machine
 
@@ -235,6 +236,18 @@ def test_a_mechanism_with_missing_laws_takes_only_rconst(tmp_path):
     found = host.integrate(CONC, START, END, rconst=rates)
     assert_same(found, Solver(SMOG).integrate(CONC, START, END, rates=rates))
     assert found.rconst_code == UNSUPPORTED and (host.integrate(CONC, START, END).ierr == UNSUPPORTED).all()
+
+
+def test_a_large_mechanism_has_scalar_code_for_a_lone_cell(tmp_path, monkeypatch):
+    monkeypatch.setattr(for_cpu, "_CROWDED_BYTES", 0)
+    source, _, module = export(SMOG, tmp_path)
+    run(tmp_path, "gcc", *NATIVE, "-Wall", "-Werror", "-c", source, "-o", "solver.o")
+    run(tmp_path, *FORTRAN, module, HERE / "host.f90", "solver.o", "-o", "host")
+    assert "integrate_moving_alone" in source.read_text()
+    host, solver = Host(tmp_path / "host", SMOG, 3, block=CELLS - 1), Solver(SMOG)
+    assert_same(host.integrate(CONC, START, END, INPUTS), solver.integrate(CONC, START, END, NAMED))
+    rates = solver.rates(CONC, START, NAMED)
+    assert_same(host.integrate(CONC, START, END, rconst=rates), solver.integrate(CONC, START, END, rates=rates))
 
 
 def test_names_stay_text(tmp_path):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -70,10 +70,7 @@ def for_integration(
     """Without `named`, the first of the inputs are the coefficients."""
     count, species_count = len(mechanism.reactions), len(mechanism.species)
     coefficients = [*map(column, range(count))] if named is None else mechanism.coefficients(named)
-    reactions = [
-        replace(reaction, coefficient=k) for reaction, k in zip(mechanism.reactions, coefficients, strict=True)
-    ]
-    system = System(box.added_to(reactions, mechanism.variable_count), mechanism.variable_count, species_count)
+    system = System(mechanism, box.added_to(mechanism.reactions_with(coefficients), mechanism.variable_count))
     evaluate = None
     if named is not None or system.held != coefficients:
         evaluate = engine.compile(kernels.evaluation(system.held, given.width, species_count, engine.lanes))

@@ -15,8 +15,8 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -148,6 +148,9 @@ class Mechanism:
         """Of an input, as a user may type it."""
         key = re.sub(r"\s", "", name).upper()
         return re.sub(r"(?<=[(,])\w+(?=[,)])", lambda index: str(self.constants.get(index[0], index[0])), key)
+
+    def reactions_with(self, coefficients: Iterable[Expr]) -> list[Reaction]:
+        return [replace(reaction, coefficient=k) for reaction, k in zip(self.reactions, coefficients, strict=True)]
 
     def coefficients(self, given: Mapping[str, Expr]) -> list[Expr]:
         """With what is given in place of inputs and variables, and the other variables as they are defined."""

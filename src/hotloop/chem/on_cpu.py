@@ -33,6 +33,11 @@ def work_of(worker: Expr, program: LaneProgram) -> tuple[Expr, int]:
     return offset(POOL, -Expr("cast", INDEX, (POOL,)) // F64.size % LINE + worker * size), size
 
 
+def in_lanes(program: LaneProgram, turn: ir.Block) -> ir.Block:
+    loop = [*program.setup, ir.While(TRUE, turn)]
+    return loop if program.slots.are_threads else widen(loop, LANE, program.slots.lanes)
+
+
 @dataclass(frozen=True)
 class _Loaded:
     kernel: Kernel
@@ -44,11 +49,10 @@ class _Loaded:
 def _entry(program: LaneProgram) -> ir.Function:
     mode, answer = var("float_mode"), var("answer", BOOL)
     turn = [ir.Intrinsic("interrupted", (), answer), ir.If(answer, [ir.Break()]), *program.turn]
-    loop, slots = [*program.setup, ir.While(TRUE, turn)], program.slots
     body = [
         ir.Declare(WORK, work_of(ir.WORKER, program)[0]),
         ir.Intrinsic("flush_subnormals", (), mode),  # species that decay to nothing would be very slow
-        *(loop if slots.are_threads else widen(loop, LANE, slots.lanes)),
+        *in_lanes(program, turn),
         ir.Intrinsic("set_float_mode", (mode,)),
     ]
     return ir.outline(program.name, [ir.Parallel(ir.outline("take_cells", body), WORKERS)]).function

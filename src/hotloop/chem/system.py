@@ -14,7 +14,7 @@ from functools import reduce
 from operator import mul
 
 from hotloop.chem.derivatives import gradient
-from hotloop.chem.mechanism import TIME, Reaction, concentration
+from hotloop.chem.mechanism import TIME, Mechanism, Reaction, concentration
 from hotloop.kernel.expr import Expr, const, rebuild, walk
 from hotloop.kernel.lanes import varying
 from hotloop.kernel.types import F64
@@ -36,16 +36,16 @@ class Rate:
 
 
 class System:
-    def __init__(self, reactions: Sequence[Reaction], variable_count: int, species_count: int) -> None:
+    def __init__(self, mechanism: Mechanism, reactions: Sequence[Reaction]) -> None:
         """The coefficients have no inputs or variables left."""
-        self.variable_count, self.species_count = variable_count, species_count
-        self._sources = [TIME, *map(concentration, range(variable_count))]
+        self.variable_count, self.species_count = mechanism.variable_count, len(mechanism.species)
+        self._sources = [TIME, *map(concentration, range(self.variable_count))]
         coefficients = [reaction.coefficient for reaction in reactions]
         moving = varying(coefficients, self._sources)
         parts = {coefficient: _factors(coefficient, moving) for coefficient in coefficients}
         self.held = [parts[coefficient][0] for coefficient in coefficients]
         self.derived: list[Expr] = []  # in terms of held values
-        self._columns = {concentration(column): column for column in range(variable_count)}
+        self._columns = {concentration(column): column for column in range(self.variable_count)}
         factors = self._derive([factor for _, rest in parts.values() for factor in rest], moving)
         self.rates = [
             Rate(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from hotloop.chem.export.arguments import TIN
@@ -50,10 +50,8 @@ class Job:
 
 
 class Target(ABC):
-    lanes: Lanes
-
     @abstractmethod
-    def kernel(self, program: LaneProgram, tag: str) -> Kernel: ...
+    def kernel(self, write: Callable[[Lanes], LaneProgram], tag: str) -> Kernel: ...
 
     @abstractmethod
     def loop(self, job: Job) -> ir.Block:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from hotloop.chem import kernels
 from hotloop.chem.export import arguments, reports, settings
@@ -22,11 +23,6 @@ from hotloop.kernel.types import BOOL, F64, INDEX
 _COMMON_STEP = var("common_step", F64.pointer)  # the first step of cells that have none of their own
 
 
-def _system(mechanism: Mechanism, coefficients: Sequence[Expr]) -> System:
-    reactions = [replace(r, coefficient=k) for r, k in zip(mechanism.reactions, coefficients, strict=True)]
-    return System(reactions, mechanism.variable_count, len(mechanism.species))
-
-
 def _is_finite(value: Expr) -> Expr:
     return (value > -float("inf")) & (value < float("inf"))
 
@@ -42,24 +38,24 @@ class Driver:
         self._count = len(mechanism.reactions)
         self._conc = Flow(CONC, len(mechanism.species), C, is_read=True)
         self._report = reports.of_chunk()
-        self._holding = self._integration(_system(mechanism, [*map(column, range(self._count))]), "holding")
+        given = mechanism.reactions_with(map(column, range(self._count)))
+        self._holding = self._integration(System(mechanism, given), "holding")
         self._follows_clock = False
         self._moving: tuple[list[Kernel], int] | None = None  # the kernels, and how many values the first leaves
         if laws:
             self._inputs = Flow(INPUTS, len(laws.inputs), GIVEN, is_read=bool(laws.inputs))
             self._rates = self._evaluation(laws, laws.coefficients, "coefficients")
-            system = _system(mechanism, laws.coefficients)
+            system = System(mechanism, mechanism.reactions_with(laws.coefficients))
             if system.held != laws.coefficients:
                 found = [self._evaluation(laws, system.held, "constants"), self._integration(system, "moving")]
                 self._moving, self._follows_clock = (found, len(system.held)), system.follows_clock
 
     def _evaluation(self, laws: Laws, values: Sequence[Expr], tag: str) -> Kernel:
-        return self.target.kernel(
-            kernels.evaluation(values, len(laws.inputs), len(self.mechanism.species), self.target.lanes), tag
-        )
+        write = partial(kernels.evaluation, values, len(laws.inputs), len(self.mechanism.species))
+        return self.target.kernel(write, tag)
 
     def _integration(self, system: System, tag: str) -> Kernel:
-        return self.target.kernel(kernels.integration(system, 0, self.target.lanes), tag)
+        return self.target.kernel(partial(kernels.integration, system, 0), tag)
 
     def _law_refusals(self, uses_laws: Expr) -> list[tuple[Expr, Code]]:
         if not self.laws:

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from hotloop.chem.export.arguments import NCELLS, Code, conclude, is_present
 from hotloop.chem.export.chunks import FIRST, LENGTH, Arena, Job, Kernel, Target, on_host, run
 from hotloop.chem.kernels import CELLS, COUNTER_COUNT, COUNTERS, LaneProgram, Lanes
-from hotloop.chem.on_cpu import LINE, POOL, work_of
-from hotloop.chem.slots import LANE, WORK
+from hotloop.chem.on_cpu import LINE, POOL, in_lanes, work_of
+from hotloop.chem.slots import WORK
 from hotloop.kernel import ir
-from hotloop.kernel.expr import TRUE, ZERO, ceil_div, const, least, load, var
-from hotloop.kernel.lanes import widen
+from hotloop.kernel.expr import ZERO, ceil_div, const, equal, least, load, var
 from hotloop.kernel.types import F64
 from hotloop.targets.standalone.portable import PortablePrinter
 from hotloop.targets.standalone.units import tagged
 
 _CHUNK_NUMBERS = 1 << 19  # that one kernel leaves for the next
+_CROWDED_BYTES = 1 << 18  # of a work array, from which a lone cell's idle lanes crowd it out of the cache
 _FEWEST_CELLS, _MOST_CELLS = 64, 2048  # in a chunk, for each lane. Lanes stand idle while the last cells finish
 
 
@@ -22,13 +24,22 @@ class Processor(Target):
     def __init__(self, printer: PortablePrinter, vector_bytes: int) -> None:
         self.printer, self.lanes = printer, Lanes(vector_bytes // F64.size, are_threads=False)
 
-    def kernel(self, program: LaneProgram, tag: str) -> Kernel:
+    def kernel(self, write: Callable[[Lanes], LaneProgram], tag: str) -> Kernel:
+        wide = self._kernel(write(self.lanes), tag)
+        if wide.work * F64.size < _CROWDED_BYTES:
+            return wide
+        # A model that calls for each cell, as it did with KPP. Tables add little to the time that compiling takes.
+        lone = self._kernel(write(Lanes(1, are_threads=True, longest_straight=0)), f"{tag}_alone")
+        calls = ([ir.Call(each.function, each.function.parameters)] for each in (lone, wide))
+        return Kernel(ir.outline(f"choose_{tag}", [ir.If(equal(CELLS, 1), *calls)]).function, wide.work)
+
+    def _kernel(self, program: LaneProgram, tag: str) -> Kernel:
         work, size = work_of(ZERO, program)
         body = [
             ir.Array(COUNTERS, COUNTER_COUNT),
             *(ir.assign(load(COUNTERS, const(number)), ZERO) for number in range(COUNTER_COUNT)),
             ir.Declare(WORK, work),
-            *widen([*program.setup, ir.While(TRUE, program.turn)], LANE, self.lanes.count),
+            *in_lanes(program, program.turn),
         ]
         function = tagged(ir.outline(program.name, body).function, tag)
         return Kernel(self.printer.with_tables(function, program.tables), size + LINE)

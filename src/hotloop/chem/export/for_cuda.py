@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from hotloop.chem.export.arguments import MEMORY, NCELLS, Code, conclude, is_present
 from hotloop.chem.export.chunks import FIRST, LENGTH, Arena, Flow, Job, Kernel, Target, on_host, run
-from hotloop.chem.kernels import CELLS, COUNTER_COUNT, COUNTERS, LaneProgram
+from hotloop.chem.kernels import CELLS, COUNTER_COUNT, COUNTERS, LaneProgram, Lanes
 from hotloop.chem.on_gpu.functions import BLOCK, LANES, POOL, device_function
 from hotloop.chem.solver import DEFAULT_MEMORY
 from hotloop.kernel import ir
@@ -27,12 +29,11 @@ def _buffers(flow: Flow) -> int:
 
 
 class Gpu(Target):
-    lanes = LANES
-
     def __init__(self, printer: StandaloneCudaPrinter) -> None:
         self.printer, self._table_bytes, self._resident = printer, 0, 1
 
-    def kernel(self, program: LaneProgram, tag: str) -> Kernel:
+    def kernel(self, write: Callable[[Lanes], LaneProgram], tag: str) -> Kernel:
+        program = write(LANES)
         function = self.printer.with_tables(tagged(device_function(program), tag), program.tables)
         self._table_bytes += sum(table.nbytes for table in program.tables.values())
         self._resident = max(self._resident, function.resident)
