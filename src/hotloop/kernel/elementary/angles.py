@@ -6,6 +6,7 @@ from math import comb, inf
 
 from hotloop.kernel.elementary.floats import (
     HALF_PI,
+    at_most,
     bias,
     epsilon,
     exact_product,
@@ -18,17 +19,18 @@ from hotloop.kernel.elementary.floats import (
     split,
 )
 from hotloop.kernel.elementary.series import economise, polynomial
-from hotloop.kernel.expr import Expr, call, const, equal, select, unequal
+from hotloop.kernel.expr import FALSE, Expr, call, const, equal, select, unequal
 
 _TERMS = 32  # of a Taylor series in a square of at most 1/4
 
 
 def atan(x: Expr) -> Expr:
-    return atan2(x, const(1, x.type))
+    size = at_most(magnitude(x), 4 / epsilon(x.type) ** 2)
+    is_steep = size > 1
+    return flip_sign(_direction(select(is_steep, 1, size), select(is_steep, size, 1), is_steep, FALSE), sign_bit(x))
 
 
 def atan2(y: Expr, x: Expr) -> Expr:
-    """For a ratio t over 1/2, atan t = pi/4 + atan((t - 1) / (t + 1))."""
     type, is_steep = x.type, magnitude(y) > magnitude(x)
     small, large = select(is_steep, magnitude(x), magnitude(y)), select(is_steep, magnitude(y), magnitude(x))
     is_infinite = equal(large, inf)
@@ -36,17 +38,18 @@ def atan2(y: Expr, x: Expr) -> Expr:
     large = select(is_infinite | equal(large, 0), 1, large)
     gain = 2.0 ** (bias(type) // 3)  # neither the sum nor the quotient's error may leave the range
     scale = select(large < gain, const(gain, type), 1 / 16)
-    small, large = small * scale, large * scale
+    return flip_sign(_direction(small * scale, large * scale, is_steep, unequal(sign_bit(x), 0)), sign_bit(y))
 
-    is_far = small + small > large
+
+def _direction(small: Expr, large: Expr, is_steep: Expr, is_left: Expr) -> Expr:
+    """In the upper half plane. For a ratio t over 1/2, atan t = pi/4 + atan((t - 1) / (t + 1))."""
+    type, is_far = small.type, small + small > large
     t, t_error = quotient((select(is_far, small - large, small), None), exact_sum(large, select(is_far, small, 0)))
     square, taylor = t * t, tuple((-1) ** (k + 1) / (2 * k + 3) for k in range(_TERMS))
     rest = fma(t * square, _series(square, taylor), fma(t_error, -square, t_error))
-
-    is_left = unequal(sign_bit(x), 0)
     eighths = select(is_far, 1, select(is_steep, const(2, type), 0))
-    direction = select(unequal(is_steep, is_left), const(-1, type), 1)
-    return flip_sign(_angle(select(is_left, 4 - eighths, eighths), direction, t, rest), sign_bit(y))
+    sense = select(is_steep, const(-1, type), 1)
+    return _angle(select(is_left, 4 - eighths, eighths), select(is_left, -sense, sense), t, rest)
 
 
 def asin(x: Expr) -> Expr:
