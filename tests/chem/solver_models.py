@@ -2,6 +2,7 @@
 
 import os
 import random
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +66,7 @@ _FORMS = """
 """
 
 
+@cache
 def random_model(seed, species=12, reactions=30, depth=3):
     """No reaction makes more than it uses, so nothing grows without bound. The inputs are P and Q."""
     draw, names = random.Random(seed), [f"S{number}" for number in range(species)]

@@ -50,6 +50,12 @@ def straggler():
         interrupt(solver, conc=conc, start=0, end=1e9, inputs={"K": 0})
 
 
+def interruptions_on_the_processor():
+    interruption("cpu")
+    lone_cell()
+    straggler()
+
+
 def every_kind_of_launch():
     """For Oclgrind to watch: two blocks that pause, several chunks, conversions on the device, and tables."""
     assert "Oclgrind" in numbered_device("opencl", None).name

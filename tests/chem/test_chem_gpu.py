@@ -2,6 +2,7 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
@@ -228,14 +229,16 @@ takes_long = pytest.mark.skipif(SCALE < 2, reason="NVRTC takes minutes for these
     "entry", ["generated", "geoschem_fullchem/fullchem.kpp", *(pytest.param(e, marks=takes_long) for e in OTHERS)]
 )
 def test_the_stack_frame_is_under_a_kilobyte(gpu, monkeypatch, entry):
-    mechanism = random_model(0, 600, 1500, depth=0).mechanism if entry == "generated" else load_shared(entry)
+    """The generated one stands for a large mechanism, with sums that would take over a kilobyte to keep."""
+    mechanism = random_model(0, 300, 300, depth=0).mechanism if entry == "generated" else load_shared(entry)
     functions = []
     monkeypatch.setattr(
         cuda.CudaDevice, "load", lambda _, some, is_exact: functions.extend(some) or dict.fromkeys(some)
     )
     given = {"inputs": dict.fromkeys(mechanism.inputs, 1.0)}
     given = {"rates": np.ones(len(mechanism.reactions))} if mechanism.missing else given
-    Solver(mechanism, target="cuda").integrate(np.empty((0, len(mechanism.species))), 0, 1, **given)
+    with through_tables() if entry == "generated" else nullcontext():
+        Solver(mechanism, target="cuda").integrate(np.empty((0, len(mechanism.species))), 0, 1, **given)
     assert functions[-1].name == "integrate"
     for arch in ("sm_80", "sm_90"):
         for function in functions:

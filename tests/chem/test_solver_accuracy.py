@@ -214,7 +214,7 @@ KINKED = Model("""
 @pytest.mark.parametrize("seed", range(max(1, round(2 * SCALE))))
 def test_a_random_mechanism(seed):
     """Sizes alternate: in the larger, sums are long enough to be taken in pieces."""
-    model = random_model(seed, *[(8, 16, 3), (48, 90, 1)][seed % 2])
+    model = random_model(seed, 48, 90, 1) if seed % 2 else random_model(seed)
     draw = np.random.default_rng(seed).uniform
     conc, inputs = draw(0.1, 1, (3, len(model.mechanism.species))), {"P": draw(0.1, 2, 3), "Q": draw(0.1, 2, 3)}
     expected = model.by_scipy(conc[0], 0, 1, of_cells(inputs, 0), rtol=1e-9)

@@ -19,16 +19,8 @@ from hotloop.chem import Solver, Sun
 from hotloop.chem.mechanism import concentration
 
 
-def test_ctrl_c_stops_a_call_and_leaves_the_solver_usable():
-    run_script("interruption", "cpu")
-
-
-def test_ctrl_c_stops_a_lone_cell():
-    run_script("lone_cell")
-
-
-def test_ctrl_c_stops_the_last_cell_on_any_thread():
-    run_script("straggler")
+def test_ctrl_c_stops_many_cells_or_one_on_any_thread_and_leaves_the_solver_usable():
+    run_script("interruptions_on_the_processor")
 
 
 def test_calls_from_several_threads():

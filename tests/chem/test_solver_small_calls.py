@@ -54,6 +54,16 @@ def test_series_and_suns_may_change_between_calls(afresh):
         solver.rates(conc, 10, {"K": up})
 
 
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (2, 1, 0, 3), (3, 2, 1, 0), (1, 3, 0, 2)], ids=str)
+def test_a_large_call_takes_the_axes_in_any_order(afresh, order):
+    (conc, inputs), solver = smog_cells(2, 3, 4), Solver(SMOG.mechanism)
+    laid = conc.transpose(order).copy().transpose(np.argsort(order))
+    inputs["TEMP"] = inputs["TEMP"][:, None]  # more axes than conc has
+    expected = solver.integrate(conc, NOON, NOON + 60, inputs)
+    assert_same_bits(afresh(solver.integrate, laid, NOON, NOON + 60, inputs), expected)
+    np.testing.assert_array_equal(afresh(solver.rates, laid, NOON, inputs), solver.rates(conc, NOON, inputs))
+
+
 def test_calls_of_ever_new_sizes_do_not_pile_up():
     solver, sizes = Solver(DECAY.mechanism), []
     solver.integrate(np.ones((2, 2)), 0, 0, {"K": 1})

@@ -30,7 +30,7 @@ def merged_axes(extents: Sequence[int], strides: Sequence[int]) -> list[tuple[in
 
 @dataclass(frozen=True)
 class _UnevenRows:
-    """Rows that no one stride reaches, as in Fortran order. Only a chunk of them is copied at a time."""
+    """Rows that no one stride reaches, as inside a halo. Only a chunk of them is copied at a time."""
 
     array: Any
     shape: tuple[int, int]
@@ -42,12 +42,15 @@ class _UnevenRows:
         return self.array[np.unravel_index(np.arange(part.start, part.stop), self.array.shape[:-1])]
 
 
-def host_rows(array: Any, cells: tuple[int, ...], picked: slice | None) -> Rows:
+def spread(array: Any, cells: tuple[int, ...], picked: slice | None) -> Any:
     """Some of the last axis, or without `picked` the array as one column, broadcast to the cells."""
     part = array[..., None] if picked is None else array[..., picked]
-    width = part.shape[-1]
-    if part.shape[:-1] != cells:
-        part = np.broadcast_to(part, (*cells, width))
+    return part if part.shape[:-1] == cells else np.broadcast_to(part, (*cells, part.shape[-1]))
+
+
+def host_rows(part: Any) -> Rows:
+    """From an array with the cells on all but its last axis."""
+    *cells, width = part.shape
     if len(cells) > 1 and len(merged_axes(cells, part.strides[:-1])) > 1:
         return _UnevenRows(part, (prod(cells), width))
     return part.reshape(prod(cells), width)
@@ -62,7 +65,7 @@ class Session(ABC):
         """The number of cells, once the chunks are done."""
 
     def rows(self, array: Any, cells: tuple[int, ...], picked: slice | None) -> Rows:
-        return host_rows(array, cells, picked)
+        return host_rows(spread(array, cells, picked))
 
     def share(self, arrays: Sequence[Any]) -> None:  # noqa: B027
         """Announces, before the chunks, the NumPy arrays that `run` gets with each of them."""

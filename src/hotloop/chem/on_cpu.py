@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.chem.engine import Engine, Rows, Session
+from hotloop.chem.engine import Engine, Rows, Session, host_rows, spread
 from hotloop.chem.kernels import CELLS, COUNTER_COUNT, COUNTERS, FAILED, LaneProgram, Lanes, Table
 from hotloop.chem.routines import Tables
 from hotloop.chem.slots import LANE, WORK
@@ -86,7 +86,8 @@ class CpuEngine(Engine):
         return _Loaded(Kernel(stored["source"], stored["kinds"]), parameters, stored["size"], tables)
 
     def session(self, conc: Any, arrays: Sequence[Any]) -> AbstractContextManager[Session]:
-        return nullcontext(CpuSession(self))
+        is_fortran = conc.ndim > 2 and 0 < abs(conc.strides[0]) < abs(conc.strides[-2])
+        return nullcontext((_ReversedSession if is_fortran else CpuSession)(self))
 
 
 class CpuSession(Session):
@@ -129,3 +130,17 @@ class CpuSession(Session):
     def launch(self, kernel: Any, arguments: list[Any]) -> None:
         self.do(setitem, self.counters, 0, 0)
         self.do(kernel.kernel.run, arguments)
+
+
+class _ReversedSession(CpuSession):
+    """Counts the cells with their first axis fastest, which is how they lie in Fortran order."""
+
+    def rows(self, array: Any, cells: tuple[int, ...], picked: slice | None) -> Rows:
+        self._rank = len(cells)
+        return host_rows(self._reversed(spread(array, cells, picked)))
+
+    def export(self, rows: Rows, shape: tuple[int, ...]) -> Any:
+        return self._reversed(rows.reshape(*reversed(shape[: self._rank]), *shape[self._rank :]))
+
+    def _reversed(self, array: Any) -> Any:
+        return array.transpose(*reversed(range(self._rank)), *range(self._rank, array.ndim))

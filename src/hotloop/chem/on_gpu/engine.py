@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.chem.engine import Engine, Rows, Session, host_rows
+from hotloop.chem.engine import Engine, Rows, Session
 from hotloop.chem.kernels import CELLS, COUNTER_COUNT, COUNTERS, FAILED, PAUSED, LaneProgram, Table
 from hotloop.chem.on_gpu.functions import (
     BLOCK,
@@ -107,7 +107,7 @@ class _Session(Session):
         self._buffers, self._constants, self._due, self._finish = {}, {}, [], lambda: None
 
     def rows(self, array: Any, cells: tuple[int, ...], picked: slice | None) -> Rows:
-        return (device_rows if target_of(array) else host_rows)(array, cells, picked)
+        return (device_rows if target_of(array) else super().rows)(array, cells, picked)
 
     def share(self, arrays: Sequence[Any]) -> None:
         for array in arrays:

@@ -54,7 +54,7 @@ class ForeignRows:
 
 
 def device_rows(array: Any, cells: tuple[int, ...], picked: slice | None) -> DeviceRows | ForeignRows:
-    """As `host_rows`."""
+    """As `Session.rows`."""
     found = describe(array)
     if found.dtype.kind not in "iu" and found.dtype not in (F32.dtype, F64.dtype):
         raise InputError(f"An array on a device must hold float64, float32 or integers, not {found.dtype}.")
