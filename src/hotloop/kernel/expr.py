@@ -21,6 +21,7 @@
     lane(vector)                 attr is the lane
     gather(pointer, indices)     a vector, from a vector of integers. If they are below attr, whole vectors may be
                                  read instead, up to two past it
+    quotient(a, b)               div on vectors of i32, for which no processor has an instruction
     bits(mask)                   a u32 with one bit for each lane
     compress(bits, vector)       the lanes with a bit, moved to the front. The rest is unspecified
 

@@ -36,10 +36,10 @@ class Kernel:
         self.run: Callable[[list[Any]], int] = function(False, address + kinds.encode())
 
     @classmethod
-    def of(cls, entry: ir.Function, arguments: Sequence[Expr | None]) -> Kernel:
+    def of(cls, entry: ir.Function, arguments: Sequence[Expr | None], printer: CpuPrinter | None = None) -> Kernel:
         """None in `arguments` marks a place in the list that the function does not use."""
         kinds = "".join("-" if argument is None else kind_of(argument) for argument in arguments)
-        return cls(CpuPrinter().source(entry, arguments), kinds)
+        return cls((printer or CpuPrinter()).source(entry, arguments), kinds)
 
 
 @cache
