@@ -62,7 +62,7 @@ class _Walk:
                 )
             node = path[-1].children.pop()
             bound = tree.bound(node, math.inf)
-            if problem.is_solution(node):
+            if tree.is_solution(node):
                 self._compare(node, bound, path)
             else:
                 path.append(_Ancestor(node, bound, tree.children(node, math.inf)))
