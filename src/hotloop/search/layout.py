@@ -58,11 +58,13 @@ class Form:
         return padded.view("<i4").astype(np.int64).T
 
     def decode(self, words: Words) -> np.ndarray[Any, Any]:
-        flat: np.ndarray[Any, Any] = np.ascontiguousarray(words.T, "<i4" if self.item_bits else np.int64)
+        """A view where that is possible, since a checkpoint's words may fill much of the memory."""
+        flat: np.ndarray[Any, Any] = words.T
         if self.item_bits:
-            flat = np.unpackbits(flat.view(np.uint8), axis=1, bitorder="little") if self.item_bits == 1 else flat
+            flat = np.ascontiguousarray(flat, "<i4").view(np.uint8)
+            flat = np.unpackbits(flat, axis=1, bitorder="little") if self.item_bits == 1 else flat
             flat = flat.view(self.dtype)[:, : prod(self.shape)]
-        values = flat.view(self.dtype) if self.dtype.kind == "f" else flat.astype(self.dtype)
+        values = flat.view(self.dtype) if self.dtype.kind == "f" else flat.astype(self.dtype, copy=False)
         return values.reshape(len(flat), *self.shape)
 
 
@@ -132,4 +134,5 @@ class Layout:
         return [self.starts[name] + word for name in whole for word in range(self.forms[name].words)]
 
     def joined(self, parts: Sequence[Words]) -> Words:
-        return np.concatenate([np.empty((self.size, 0), np.int64), *parts], axis=1)
+        parts = [part for part in parts if part.size] or [np.empty((self.size, 0), np.int64)]
+        return np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
