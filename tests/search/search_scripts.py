@@ -111,8 +111,15 @@ def _sharing(world, _):
 
 def _limits(world, _):
     reports, debt = [], Debt(fees())
+
+    def enough(report):
+        reports.append(report)
+        raise hotloop.Error("enough")
+
     with mock.patch("hotloop.search.run._REPORT_EVERY", 0):
-        assert count(Queens(NEVER), time_limit=0.05, progress=reports.append).status == "stopped"
+        assert count(Queens(NEVER), time_limit=0.05, progress=lambda _: None).status == "stopped"
+        with pytest.raises(hotloop.Error, match="enough"):  # a time limit could pass before the first report
+            count(Queens(NEVER), progress=enough)
     assert bool(reports) == (world.rank == 0)
     assert len(set(solutions(Numbers(13, 4), limit=1000))) == 1000
     with slowly():

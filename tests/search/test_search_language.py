@@ -337,6 +337,45 @@ def test_expressions_have_pythons_values(tmp_path):
     compare(module.Problem(), [(0, k, np.array([2, -1, 7, 3])) for k in range(-6, 9)])
 
 
+@pytest.mark.parametrize("most", [2**23 - 1, 2**25])
+def test_floor_division_is_exact_on_both_sides_of_float32(tmp_path, most):
+    dividends = [most - 3, most - 4, -most, 0, -1]
+    nodes = [(0, k, np.array([by, 0, 0, 0])) for k in dividends for by in (1, 2, 3, most - 1, most - 2, 2**24 + 1)]
+    compare(snippet(tmp_path, "return k // abs(xs[0])").Problem(), nodes)
+
+
+def test_a_branch_narrows_a_difference_only_where_it_holds(tmp_path):
+    module = snippet(
+        tmp_path,
+        "own, total = xs.copy(), (k - xs[0]) // 3 if k >= xs[0] else (k - xs[0]) // 5",
+        "if own[1] <= k:",
+        "    own[1] += 9",
+        "    total += (k - own[1]) // 3",
+        "for i in range(4):",
+        "    if xs[i] > k: break",
+        "    k -= xs[i]",
+        "return total + 100 * ((k - xs[i]) // 3)",
+    )
+    compare(module.Problem(), [(0, k, np.array([2, -1, 7, 3])) for k in range(-6, 16)])
+
+
+def test_lanes_read_different_rows_of_a_table(tmp_path):
+    problem = snippet(
+        tmp_path, "return sum(self.table[k, i, 1] * self.table[k, 2, i % 2] for i in range(xs[0]))"
+    ).Problem()
+    problem.table = np.arange(400).reshape(40, 5, 2)
+    compare(problem, [(0, k, np.full(4, k % 6)) for k in range(38)])
+
+
+def test_python_reads_narrow_arrays_as_the_kernels_do(tmp_path):
+    line = "return self.table[k] * xs[k] + (xs * xs).sum() + sum(self.flags) + self.flags[0] + int(self.part * 2**26)"
+    problem = snippet(tmp_path, line).Problem()
+    problem.table, problem.flags, problem.part = np.uint8([200, 255, 9]), np.ones(2, bool), np.float32(0.1)
+    problem.root = lambda: (0, 0, np.int8([100, -128, 3, 4]))
+    found, expected = ([node[1] for node in search.solutions(problem, target=each)] for each in ("cpu", "python"))
+    assert sorted(found) == sorted(expected)
+
+
 @pytest.mark.parametrize(
     ("lines", "advice"),
     [

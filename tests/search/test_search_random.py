@@ -1,12 +1,13 @@
 """Random problem classes give plain Python's children, in vectors of each size and one node at a time."""
 
 import dataclasses
+import math
 import os
 
 import pytest
 import random_problems
 
-from hotloop.search import on_cpu
+from hotloop.search import kernels, on_cpu
 
 SCALE = float(os.environ.get("HOTLOOP_EXAMPLES", "1"))
 
@@ -16,7 +17,9 @@ def seeds(first, count):
 
 
 @pytest.mark.parametrize("seed", seeds(0, 14))
-def test_a_random_problem_has_pythons_children(seed, tmp_path):
+def test_a_random_problem_has_pythons_children(seed, tmp_path, monkeypatch):
+    if seed % 4 == 3:
+        monkeypatch.setattr(kernels, "_MOST_PAIRED", math.inf)
     random_problems.check(seed, tmp_path)
 
 

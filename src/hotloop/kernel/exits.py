@@ -28,10 +28,9 @@ def _split(loop: ir.For | ir.While, numbers: Iterator[int]) -> list[ir.Statement
     after: list[ir.Statement] = []
     outer = set(ir.free_variables([loop]))
     for statement in loop.body:
-        if isinstance(statement, ir.If) and (inner := _kept_for(statement.body, outer)) is not None:
-            number = next(numbers)
-            kept = {variable: var(f"{variable.attr}_kept{number}", variable.type) for variable in inner}
-            has_left = var(f"has_left{number}", BOOL)
+        if isinstance(statement, ir.If) and (inner := _kept_for(statement.body, loop, outer)) is not None:
+            kept = {value: var(f"kept_at_exit{next(numbers)}", value.type) for value in inner}
+            has_left = var(f"has_left{next(numbers)}", BOOL)
             before += [ir.Declare(has_left, FALSE), *(ir.Declare(copy, const(0, copy.type)) for copy in kept.values())]
             after.append(ir.If(has_left, ir.substituted(statement.body, kept)))
             keep = map(ir.assign, [*kept.values(), has_left], [*kept, TRUE])
@@ -40,12 +39,18 @@ def _split(loop: ir.For | ir.While, numbers: Iterator[int]) -> list[ir.Statement
     return [*before, ir.Scope(label, [replace(loop, body=body)]), *after] if after else [loop]
 
 
-def _kept_for(work: ir.Block, outer: set[Expr]) -> list[Expr] | None:
-    """The loop's own variables that the work reads, if it ends the loop and is worth moving."""
+def _kept_for(work: ir.Block, loop: ir.For | ir.While, outer: set[Expr]) -> list[Expr] | None:
+    """What the work takes from the loop, if it ends the loop and is worth moving."""
     if not work or not isinstance(work[-1], ir.Leave):
         return None
     inner = [variable for variable in ir.free_variables(work) if variable not in outer]
     if any(variable.type.is_pointer for variable in inner):
         return None
-    operations = sum(bool(node.args) for node in walk(*ir.expressions(work)))
-    return inner if operations > _WORTH_MOVING * (len(inner) + 1) else None
+    nodes = walk(*ir.expressions(work))
+    if sum(bool(node.args) for node in nodes) <= _WORTH_MOVING * (len(inner) + 1):
+        return None
+    # What every pass loads anyway is cheaper to keep than to load again.
+    loaded = set(walk(*(each.value for each in loop.body if isinstance(each, ir.Declare))))
+    written = [target for each in ir.statements(work) if isinstance(each, ir.Assign) for target in each.targets]
+    changed = {target.args[0] if target.args else target for target in written}
+    return inner + [node for node in nodes if node.op == "load" and node in loaded and changed.isdisjoint(walk(node))]

@@ -5,7 +5,7 @@ Code is also run for lanes that are not active, so its loads and divisions must 
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -17,14 +17,13 @@ from hotloop.kernel.expr import (
     TRUE,
     ZERO,
     Expr,
+    any_of,
     call,
     cast,
     const,
     equal,
     least,
-    linear,
     load,
-    offset,
     rewrite,
     select,
     substitute,
@@ -34,10 +33,9 @@ from hotloop.kernel.expr import (
     variables,
     walk,
 )
-from hotloop.kernel.lanes import Widener
-from hotloop.kernel.types import BOOL, F64, I32, INDEX, U32, Type
+from hotloop.kernel.gathers import GatheringWidener, with_own_counters
+from hotloop.kernel.types import BOOL, I32, INDEX, U32, Type
 
-_SHUFFLED = {64: 16, 32: 4}  # by the bytes of a vector: the most of them in a table that is shuffled, not gathered
 _STORE = 6  # operations
 _WORTH_SKIPPING = 60  # operations. Fewer cost less than the wrong guesses at a branch around them
 
@@ -56,107 +54,10 @@ def under_masks(block: ir.Block, lane: Expr, present: Expr, lanes: int, mask_bit
     the first of them are overwritten. It may read two vectors past the end of any other array.
     """
     block = with_late_exits(block)
-    block = _with_own_counters(block, Divergence(block, lane), lanes)
+    block = with_own_counters(block, Divergence(block, lane), lanes)
     masker = _Masker(block, lane, lanes, mask_bits)
     first = masker.declare(masker.active, cast(lane, I32) < cast(least(present, lanes), I32))
     return [first, *masker.block(block, [])]
-
-
-def _with_own_counters(block: ir.Block, divergence: Divergence, lanes: int) -> list[ir.Statement]:
-    """A loop whose range differs between lanes takes fewest passes if each lane counts for itself. But that turns its
-    loads into gathers, so it is done only if they are all from tables that can be shuffled."""
-    done: list[ir.Statement] = []
-    for loop in block:
-        loop = ir.with_blocks(loop, lambda inner: _with_own_counters(inner, divergence, lanes))
-        if isinstance(loop, ir.For) and divergence.varies(loop.start):
-            loads = [node for node in walk(*ir.expressions(loop.body)) if node.op == "load"]
-            if not any(
-                divergence.varies(node.args[0]) or _reach(node, terms(node.args[1])[0], lanes) is None for node in loads
-            ):
-                counter, stop, label = (
-                    loop.counter,
-                    var(f"{loop.counter.attr}_stop", loop.stop.type),
-                    f"{loop.counter.attr}_done",
-                )
-                body = [ir.If(counter >= stop, [ir.Leave(label)]), *loop.body, ir.assign(counter, counter + 1)]
-                loop = ir.Scope(
-                    label, [ir.Declare(counter, loop.start), ir.Declare(stop, loop.stop), ir.While(TRUE, body)]
-                )
-        done.append(loop)
-    return done
-
-
-def _reach(access: Expr, varying: Container[Expr], lanes: int) -> int | None:
-    """A bound on the part of the index that differs between lanes, if it is worth shuffling that many elements."""
-    last = 0
-    for atom, factor in terms(access.args[1])[0].items():
-        if atom in varying:
-            if (limit := _limit_of(atom)) is None:
-                return None
-            last += factor * limit
-    return last + 1 if last < _SHUFFLED.get(lanes * access.type.size, 0) * lanes else None
-
-
-class _MaskedWidener(Widener):
-    def __init__(self, roots: tuple[Expr, ...], masker: _Masker) -> None:
-        super().__init__(roots, masker.lane, masker.lanes, list(masker.wide), masker.mask.bits)
-        for node in walk(*roots):
-            if node.type != INDEX and not node.type.is_pointer:
-                self.widen(node)
-
-    def indices(self, access: Expr) -> tuple[Expr, Expr]:
-        """A pointer that is the same in all lanes, and a vector of offsets from it."""
-        pointer, index = access.args
-        parts, constant = terms(index)
-        same = linear(((atom, factor) for atom, factor in parts.items() if atom not in self.varying), constant)
-        total = None
-        for atom, factor in sorted(parts.items(), key=lambda part: part[0] is self.counter):
-            if atom is self.counter and total is not None:
-                part = Expr("pack", total.type, tuple(const(n * factor, total.type.element) for n in range(self.lanes)))
-            elif atom in self.varying:
-                part = self.vectors[atom.args[0]]  # of a cast
-                part = part if factor == 1 else part * self.vector(const(factor, part.type.element))
-            else:
-                continue
-            total = part if total is None else total + part
-        assert total is not None
-        return offset(pointer, same), total
-
-    def is_consecutive(self, access: Expr) -> bool:
-        moving = {atom: factor for atom, factor in terms(access.args[1])[0].items() if atom in self.varying}
-        return moving == {self.counter: 1}
-
-    def memory(self, access: Expr) -> Expr:
-        if access.op == "var":
-            return super().memory(access)
-        type = access.type.vector(self.lanes)
-        if self.is_consecutive(access):
-            return Expr("load", type, access.args)
-        pointer, indices = self.indices(access)
-        reach = _reach(access, self.varying, self.lanes) if indices.type.bits == type.bits else None
-        return Expr("gather", type, (pointer, indices), reach)
-
-    def _widened(self, node: Expr) -> Expr:
-        if node.op in ("div", "rem") and node.type == I32 and node.args[1].op != "const":
-            # No processor divides vectors of integers, and for these a float64 quotient truncates to the right one.
-            a, b = map(self.vector, node.args)
-            quotient = _quotient(a, b)
-            return quotient if node.op == "div" else a - quotient * b
-        return super()._widened(node)
-
-
-def _quotient(a: Expr, b: Expr) -> Expr:
-    lanes = a.type.lanes
-    if lanes == 8:  # by halves, since eight floats may not fit a register
-        halves = [_quotient(_lanes_of([a], start, 4), _lanes_of([b], start, 4)) for start in (0, 4)]
-        return _lanes_of(halves, 0, 4)
-    above, below = (Expr("cast", F64.vector(lanes), (operand,)) for operand in (a, b))
-    return Expr("cast", a.type, (above / below,))
-
-
-def _lanes_of(vectors: Sequence[Expr], start: int, length: int) -> Expr:
-    parts = [Expr("lane", I32, (vector,), start + lane) for vector in vectors for lane in range(length)]
-    return Expr("pack", I32.vector(len(parts)), tuple(parts))
 
 
 class _Masker:
@@ -188,9 +89,12 @@ class _Masker:
             chosen = select(_is_element(index, const(element)), load(pointer, element * self.lanes + self.lane), chosen)
         return chosen
 
+    def _widener(self, root: Expr) -> GatheringWidener:
+        return GatheringWidener((root,), self.lane, self.wide, self.mask)
+
     def vector(self, value: Expr) -> Expr:
         value = rewrite(value, self._interleaved)
-        return substitute(_MaskedWidener((value,), self).vector(value, self.mask.bits), {self.lane: ZERO})
+        return substitute(self._widener(value).vector(value, self.mask.bits), {self.lane: ZERO})
 
     def bits(self, condition: Expr) -> Expr:
         return Expr("bits", U32, (self.vector(condition),))
@@ -230,8 +134,8 @@ class _Masker:
                 total = load(*counter.args) if counter.op == "offset" else load(counter, ZERO)
                 return [
                     ir.Declare(bits, self.bits(active)),
-                    ir.Declare(place, least(cast(total, INDEX), limit)),
-                    ir.assign(total, total + call("popcount", bits)),
+                    ir.Declare(place, cast(bits, INDEX)),  # so that it is this vector's own, and set in one statement
+                    ir.Assign((place, total), (least(cast(total, INDEX), limit), total + call("popcount", bits))),
                 ]
             case ir.If(condition, body, otherwise) if not self.divergence.varies(condition):
                 inside = [*around, statement]
@@ -271,11 +175,13 @@ class _Masker:
         if owner not in self.wide:
             return [ir.assign(target, value)]
         present = self.active if self.divergence.is_partial(owner, around) else TRUE
+        if target.type == BOOL:
+            return [self._set_flag(target, value, present)]
         if target.op == "var" or not self.divergence.varies(index := target.args[1]):
             return [self.set(target, select(present, value, target))]
         if self._lengths[owner] > 2 * self.lanes:
             place = load(owner, rewrite(index, self._interleaved) * self.lanes + self.lane)
-            pointer, indices = _MaskedWidener((place,), self).indices(place)
+            pointer, indices = self._widener(place).indices(place)
             vectors = [substitute(indices, {self.lane: ZERO}), self.vector(value)]
             names = [var(f"scattered{next(self._numbers)}", vector.type) for vector in vectors]
             return [
@@ -287,6 +193,15 @@ class _Masker:
         each = load(owner, element)
         sweep = self.set(each, select(present & _is_element(index, element), kept, each))
         return [self.declare(kept, value), ir.For(element, ZERO, const(self._lengths[owner]), [sweep])]
+
+    def _set_flag(self, flag: Expr, value: Expr, present: Expr) -> ir.Statement:
+        if value is TRUE:
+            return self.set(flag, flag | present)
+        if value.op != "or" or value.args[0] is not flag:
+            return self.set(flag, flag & ~present | present & value)
+        if self.divergence.varies(reason := value.args[1]):
+            return self.set(flag, flag | present & reason)
+        return ir.If(reason, [self.set(flag, flag | present)])
 
     def _branches(self, statement: ir.If, around: list[Control]) -> list[ir.Statement]:
         active, departed = self.active, len(self._departures)
@@ -311,27 +226,34 @@ class _Masker:
     def _ragged_loop(self, loop: ir.For, around: list[Control]) -> list[ir.Statement]:
         """The lanes share one counter, and each joins in over its own range, so what it indexes needs no gather."""
         active, counter, type = self.active, loop.counter, loop.counter.type
-        due, finished = self._new_mask("due"), self._new_mask("finished")
+        due, entered, departed = self._new_mask("due"), self._new_mask("entered"), len(self._departures)
         start, stop = (var(f"{counter.attr}_{end}", type) for end in ("start", "stop"))
         self.wide |= {start, stop}
-        earliest = self._least_lane(self.vector(select(due, start, 2 ** (type.bits - 1) - 1)))
+        if self.divergence.varies(loop.start):
+            earliest = self._least_lane(self.vector(select(due, start, 2 ** (type.bits - 1) - 1)))
+            join = self.set(active, due & (start <= counter))
+            joining = [
+                join,
+                ir.If(~self.any(active), [ir.assign(counter, earliest), join]),
+                self.set(due, due & ~active),
+            ]
+        else:
+            earliest, joining = loop.start, [self.set(active, due), self.set(due, FALSE)]
         body = [
-            self.set(active, due & (start <= counter)),
-            ir.If(~self.any(active), [ir.assign(counter, earliest), self.set(active, due & (start <= counter))]),
-            self.set(due, due & ~active),
+            *joining,
             *self.block(loop.body, around),
             ir.assign(counter, counter + 1),
             self.set(due, due | (active & (counter < stop))),
-            self.set(finished, finished | (active & (counter >= stop))),
         ]
+        gone = any_of(self._left[label] for label in self._departures[departed:])
         return [
             self.declare(start, loop.start),
             self.declare(stop, loop.stop),
             self.declare(due, active & (start < stop)),
-            self.declare(finished, active & ~due),
+            self.declare(entered, active),
             ir.Declare(counter, earliest),
             ir.While(self.any(due), body),
-            self.set(active, finished),
+            self.set(active, entered & ~gone),
         ]
 
     def _least_lane(self, vector: Expr) -> Expr:
@@ -339,13 +261,6 @@ class _Masker:
             swapped = tuple(Expr("lane", vector.type.element, (vector,), n ^ distance) for n in range(self.lanes))
             vector = least(vector, Expr("pack", vector.type, swapped))
         return Expr("lane", vector.type.element, (vector,), 0)
-
-
-def _limit_of(index: Expr) -> int | None:
-    """Of one that has been clamped as an unsigned integer."""
-    while index.op == "cast":
-        index = index.args[0]
-    return index.args[1].attr if index.op == "min" and index.type.kind == "u" and index.args[1].op == "const" else None
 
 
 def _is_element(index: Expr, element: Expr) -> Expr:

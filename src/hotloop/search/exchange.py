@@ -17,7 +17,7 @@ from hotloop.search.tally import Tally
 from hotloop.search.team import Team
 from hotloop.targets.ranks import Ranks
 
-_SHORTEST_WAIT, _LONGEST_WAIT = 0.0005, 0.05  # seconds between rounds
+_SHORTEST_WAIT, LONGEST_WAIT = 0.0005, 0.05  # seconds between rounds
 _QUIET_PART = 0.1  # of the time since a rank was last idle. Rounds are frequent while there is trade
 _TIME_TO_SPARE = 0.2  # seconds
 
@@ -41,7 +41,7 @@ class Exchange:
         self._last_hunger = 0.0
 
     def interval(self, now: float) -> float:
-        return min(max((now - self._last_hunger) * _QUIET_PART, _SHORTEST_WAIT), _LONGEST_WAIT)
+        return min(max((now - self._last_hunger) * _QUIET_PART, _SHORTEST_WAIT), LONGEST_WAIT)
 
     def round(self, team: Team, is_idle: bool, call: Call, now: float) -> tuple[Call, Words | None]:
         """What any rank has asked, and the nodes that this one has been given."""

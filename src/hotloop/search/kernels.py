@@ -1,7 +1,9 @@
 """The engine: a depth-first search that takes a batch of nodes a turn, from the top of a stack.
 
-A turn visits the nodes where they lie, and their children go to a second buffer. Only a turn without a fault, whose
-children fit, then replaces the batch by them. The stack grows down, so that the first child is the next to be visited.
+The buffer of children has two halves. A turn visits the nodes in one, and their children go to the other. Only a turn
+without a fault, whose children fit, then replaces the batch by them. They stay there as the top of the stack, so that
+only what makes them a whole batch is copied, to or from the rest of it. The stack grows down, so that the first child
+is the next to be visited.
 
 A *crew* shares one stack: the lanes of a processor's vector, or the threads of a GPU's block.
 """
@@ -13,9 +15,10 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from hotloop.kernel import ir
-from hotloop.kernel.expr import TRUE, ZERO, Expr, bitcast, cast, const, equal, least, load, var
+from hotloop.kernel.expr import TRUE, ZERO, Expr, bitcast, cast, const, equal, least, load, var, walk
 from hotloop.kernel.lanes import vectorize
 from hotloop.kernel.masks import under_masks, widest_value
+from hotloop.kernel.pairs import in_pairs
 from hotloop.kernel.types import I64, INDEX, U32
 from hotloop.search.protocol import Goal
 from hotloop.search.reader.visit import (
@@ -23,6 +26,7 @@ from hotloop.search.reader.visit import (
     CHILD_ROOM,
     COUNTS,
     FAULTS,
+    FIRST_CHILD,
     POSITION,
     SOLVED,
     SOLVED_BEFORE,
@@ -32,6 +36,8 @@ from hotloop.search.reader.visit import (
 
 MARGIN = 16  # columns at each end of a buffer, for vectors that overhang
 STATE, BATCH, EFFORT, SOLUTION_ROOM = var("state", I64.pointer), var("batch"), var("effort"), var("solution_room")
+_COLUMN, _FIRST_HELD = var("column"), var("first_held")
+_MOST_PAIRED = 250  # expressions in a visit. With more, the registers run out and pairs gain nothing
 _TURNS_TO_TELL = 4  # after a better solution, before the host is told of it. Others often follow at once
 
 
@@ -65,8 +71,8 @@ class Crew(ABC):
         """Runs a block for `count` values of `POSITION`."""
 
     @abstractmethod
-    def copy(self, moves: ir.Block, column: Expr, count: Expr) -> ir.Block:
-        """Runs assignments for `column` from 0 up to `count`, and perhaps for up to `MARGIN` below that."""
+    def copy(self, moves: ir.Block, start: Expr, stop: Expr, downwards: bool) -> ir.Block:
+        """Runs assignments for `_COLUMN` from `start` up to `stop`. It may overshoot by `MARGIN` in its direction."""
 
     def alone(self, block: ir.Block) -> ir.Block:
         return block
@@ -80,6 +86,7 @@ class Lanes(Crew):
     vector_bytes: int
     word_bytes: int
     are_used: bool = True  # for visits. Copies always use them
+    may_pair: bool = False
 
     def visit(self, block: ir.Block, first: Expr, count: Expr) -> ir.Block:
         done, lane = var("visited"), var("lane")
@@ -87,20 +94,22 @@ class Lanes(Crew):
             return [ir.For(POSITION, first, first + count, block)]
         lanes = self.vector_bytes // max(widest_value(block), self.word_bytes)
         placed = ir.substituted(block, {POSITION: first + done + lane})
-        return [
-            ir.For(done, ZERO, count, under_masks(placed, lane, count - done, lanes, self.word_bytes * 8), const(lanes))
-        ]
+        masked: ir.Block = under_masks(placed, lane, count - done, lanes, self.word_bytes * 8)
+        if self.may_pair and len(walk(*ir.expressions(block))) <= _MOST_PAIRED:
+            masked, lanes = in_pairs(masked, done, lanes), 2 * lanes
+        return [ir.For(done, ZERO, count, masked, const(lanes))]
 
-    def copy(self, moves: ir.Block, column: Expr, count: Expr) -> ir.Block:
+    def copy(self, moves: ir.Block, start: Expr, stop: Expr, downwards: bool) -> ir.Block:
         lanes, done = self.vector_bytes // self.word_bytes, var("copied")
 
         def widened(block: ir.Block) -> list[ir.Statement]:
             return [
-                replace(move, body=widened(move.body)) if isinstance(move, ir.For) else vectorize(move, column, lanes)  # type: ignore[arg-type]
+                replace(move, body=widened(move.body)) if isinstance(move, ir.For) else vectorize(move, _COLUMN, lanes)  # type: ignore[arg-type]
                 for move in block
             ]
 
-        return [ir.For(done, ZERO, count, [ir.Declare(column, count - done - lanes), *widened(moves)], const(lanes))]
+        column = ir.Declare(_COLUMN, stop - done - lanes if downwards else start + done)
+        return [ir.For(done, ZERO, stop - start, [column, *widened(moves)], const(lanes))]
 
 
 @dataclass(frozen=True)
@@ -111,8 +120,8 @@ class Threads(Crew):
     def visit(self, block: ir.Block, first: Expr, count: Expr) -> ir.Block:
         return [ir.For(POSITION, first + self.thread, first + count, block, const(self.count))]
 
-    def copy(self, moves: ir.Block, column: Expr, count: Expr) -> ir.Block:
-        return [ir.For(column, self.thread, count, moves, const(self.count))]
+    def copy(self, moves: ir.Block, start: Expr, stop: Expr, downwards: bool) -> ir.Block:
+        return [ir.For(_COLUMN, start + self.thread, stop, moves, const(self.count))]
 
     def alone(self, block: ir.Block) -> ir.Block:
         return [ir.If(equal(self.thread, 0), block)]
@@ -129,18 +138,23 @@ def _zero_counts() -> ir.Block:
     return [ir.assign(_count(which), const(0, U32)) for which in (BORN, SOLVED, FAULTS)]
 
 
-def _push(visit: Visit, crew: Crew, born: Expr, top: Expr) -> ir.Block:
+def children_length(room: int) -> int:
+    """Of the buffer, for that `CHILD_ROOM` in each half. A batch must fit it too."""
+    return 2 * room + MARGIN
+
+
+def _move(visit: Visit, crew: Crew, top: Expr, start: Expr, stop: Expr, to_stack: bool) -> ir.Block:
+    """The nodes from `start` up to `stop` below the top, between the stack and the half that holds its top."""
     stack, children = (var(name, visit.width.word.pointer) for name in ("stack", "children"))
-    column, word = var("column"), var("word")
+    word, size = var("word"), visit.layout.size
 
     def move(row: Expr) -> ir.Statement:
-        return ir.assign(
-            load(stack, row * STRIDES["stack"] + top + column), load(children, row * STRIDES["children"] + column)
-        )
+        stacked = load(stack, row * STRIDES["stack"] + top + _COLUMN)
+        held = load(children, row * STRIDES["children"] + _FIRST_HELD + _COLUMN)
+        return ir.assign(stacked, held) if to_stack else ir.assign(held, stacked)
 
-    size = visit.layout.size
     moves = [move(const(row)) for row in range(size)] if size <= 8 else [ir.For(word, ZERO, const(size), [move(word)])]
-    return crew.copy(moves, column, born)
+    return crew.copy(moves, start, stop, downwards=to_stack)
 
 
 def search(visit: Visit, goal: Goal, crew: Crew) -> ir.Block:
@@ -149,6 +163,7 @@ def search(visit: Visit, goal: Goal, crew: Crew) -> ir.Block:
     size, nodes, solutions, end = (state[name] for name in (State.SIZE, State.NODES, State.SOLUTIONS, State.END))
     taken, born, solved, faults, left, each = map(var, ("taken", "born", "solved", "faults", "turns_left", "each"))
     capacity, value = STRIDES["stack"] - 2 * MARGIN, load(visit.values, each)
+    held, top = var("held"), capacity - size
 
     def stop(condition: Expr, why: End) -> ir.Statement:
         return ir.If(condition, [ir.assign(end, const(why)), ir.Break()])
@@ -172,9 +187,12 @@ def search(visit: Visit, goal: Goal, crew: Crew) -> ir.Block:
         stop(equal(left, 0) | equal(taken, 0) | (solutions + taken > SOLUTION_ROOM), End.PAUSE),
         add(left, -1),
         add(state[State.TURNS], 1),
+        *_move(visit, crew, top, taken, held, to_stack=True),
+        *_move(visit, crew, top, held, taken, to_stack=False),
+        ir.assign(held, taken),
         *crew.alone(_zero_counts()),
         *crew.meet(),
-        *crew.visit(visit.search, capacity - size, taken),
+        *crew.visit(visit.search, _FIRST_HELD, taken),
         *crew.meet(),
         *(
             ir.Declare(count, cast(_count(which), INDEX))
@@ -185,7 +203,7 @@ def search(visit: Visit, goal: Goal, crew: Crew) -> ir.Block:
         stop(size - taken + born > capacity, End.STACK_FULL),
         add(size, born - taken),
         add(nodes, taken),
-        *_push(visit, crew, born, capacity - size),
+        ir.Assign((held, _FIRST_HELD, FIRST_CHILD), (born, FIRST_CHILD, _FIRST_HELD)),
         *([ir.For(each, ZERO, solved, tally)] if tally else []),
         *([] if goal == Goal.COUNT else [add(solutions, solved)]),
         *crew.meet(),
@@ -195,8 +213,10 @@ def search(visit: Visit, goal: Goal, crew: Crew) -> ir.Block:
         *(ir.Declare(variable, ZERO) for variable in state.values()),
         ir.assign(size, cast(load(STATE, const(State.SIZE)), INDEX)),
         ir.Declare(left, EFFORT),
+        *map(ir.Declare, (held, _FIRST_HELD, FIRST_CHILD), (ZERO, ZERO, CHILD_ROOM + MARGIN)),
         ir.While(TRUE, turn),
         *crew.meet(),
+        *_move(visit, crew, top, ZERO, held, to_stack=True),
         *crew.alone([ir.assign(load(STATE, const(name)), cast(variable, I64)) for name, variable in told.items()]),
     ]
 

@@ -117,7 +117,8 @@ class GpuWorker(Worker):
         queue.launch(kernel, blocks, arguments)
 
     def _stride(self, buffer: str) -> int:
-        return self._rooms[buffer] + 2 * MARGIN
+        room = self._rooms[buffer]
+        return (kernels.children_length(room) if buffer == "children" else room) + 2 * MARGIN
 
     def _column(self, buffer: str, crews: Integers, column: Any) -> Integers:
         """Where it starts, among all the crews' buffers."""

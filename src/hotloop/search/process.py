@@ -77,7 +77,7 @@ class Process:
         self._beams = Beams(program, self.roots) if is_guided else None
 
     def start(self) -> None:
-        self.team = Team(self._workers, self.tally, self._nodes, self._beams)
+        self.team = Team(self._workers, self.tally, self._nodes, self._beams, self._ranks.size)
         self.team.start()
 
     def close(self) -> None:

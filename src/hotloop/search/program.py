@@ -44,7 +44,7 @@ class Program:
         self.dtype = visit.width.word.dtype
         self.node_bytes = self.layout.size * self.dtype.itemsize
         self.data: dict[Expr, Any] = {
-            parameter: _padded(np.asarray(values[visit.replay.places[source]], parameter.type.dtype))
+            parameter: padded(np.asarray(values[visit.replay.places[source]], parameter.type.dtype))
             for parameter, source in visit.parameters.items()
         }
 
@@ -86,7 +86,7 @@ class Program:
         return hashlib.sha256(repr([self.goal.value, *parts]).encode()).hexdigest()
 
 
-def _padded(data: np.ndarray[Any, Any]) -> Any:
+def padded(data: np.ndarray[Any, Any]) -> Any:
     """A number, or a copy of a table after which vectors may be read."""
     return (
         np.concatenate([data.ravel(), np.zeros(_PADDING, data.dtype)])[: data.size].reshape(data.shape)

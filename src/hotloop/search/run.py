@@ -10,7 +10,7 @@ from typing import Any
 
 from hotloop.errors import InputError
 from hotloop.search.checkpoint import Checkpoint, Snapshot
-from hotloop.search.exchange import Call, Exchange
+from hotloop.search.exchange import LONGEST_WAIT, Call, Exchange
 from hotloop.search.layout import Words
 from hotloop.search.options import Options
 from hotloop.search.process import Process
@@ -85,7 +85,8 @@ class Run:
                 if given is not None:
                     process.give(given)
                 now = self._elapsed()
-                is_idle = process.team.wait(max(min(exchange.interval(now), deadline - now), 0))
+                interval = exchange.interval(now) if self.ranks.size > 1 or options.limit or due else LONGEST_WAIT
+                is_idle = process.team.wait(max(min(interval, deadline - now), 0))
                 process.recover()
             except Exception as caught:
                 error = caught

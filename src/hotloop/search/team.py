@@ -24,8 +24,9 @@ _PATIENCE = 0.5  # seconds, for a kernel whose user's code does not end
 
 
 class Team:
-    def __init__(self, workers: Sequence[Worker], tally: Tally, nodes: Words, beams: Beams | None) -> None:
+    def __init__(self, workers: Sequence[Worker], tally: Tally, nodes: Words, beams: Beams | None, ranks: int) -> None:
         self.tally = tally
+        self._is_lone = len(workers) == ranks == 1 and beams is None
         self.error: BaseException | None = None
         self.suspects: Words | None = None
         self.suspects_cutoff = math.inf  # with which their stretch began
@@ -109,7 +110,7 @@ class Team:
                 else:
                     held, harvest = worker.size, worker.advance(cutoff, turns)
                     wanted = min(max(elapsed / _STRETCHES_SO_FAR, worker.longest_stretch / _FIRST_STRETCHES), longest)
-                    scale = wanted / (time.perf_counter() - started)
+                    scale = (longest if self._is_lone else wanted) / (time.perf_counter() - started)
                     is_typical = harvest.turns >= turns and 2 * (held - worker.size) <= harvest.nodes
                     turns = _next_turns(turns, harvest.turns, scale, is_typical)
                 self._end(harvest, cutoff)

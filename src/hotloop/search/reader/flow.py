@@ -12,7 +12,7 @@ from typing import Any
 
 from hotloop.errors import Error, ProblemError, UnsupportedError
 from hotloop.kernel import ir
-from hotloop.kernel.expr import FALSE, TRUE, Expr
+from hotloop.kernel.expr import FALSE, TRUE, Expr, variables
 from hotloop.kernel.python import liveness
 from hotloop.kernel.python.evaluator import Evaluator, NeedsConstantError
 from hotloop.kernel.python.frames import Closure, Frame
@@ -105,7 +105,7 @@ class FlowReader(Evaluator):
         """Lists may change only where `recording` is what it was at their making. After a jump, it no longer is."""
         recording, jumps = self.recording, [join.jumps for join in self._open]
         self.recording = object() if is_conditional else recording
-        with self.recorder.into([]) as draft, suppress(PathEnded):
+        with self.recorder.into([], is_here=True) as draft, suppress(PathEnded):
             try:
                 yield draft
             except IndexError:  # from the items of a loop
@@ -136,10 +136,12 @@ class FlowReader(Evaluator):
         if not isinstance(condition := condition_of(condition), Number):
             return if_true() if condition else if_false()
         join, drafts, go_on = self.join("if"), [], []
-        for action in (if_true, if_false):
+        tests = (condition.expr, ~condition.expr)
+        for test, action in zip(tests, (if_true, if_false), strict=True):
             arrived = len(join.arrivals)
             join.restore(join.entry)
             with self._drafting() as draft:
+                self.recorder.assume(test)
                 join.arrive(action())
             drafts.append(draft)
             go_on.append(len(join.arrivals) > arrived)
@@ -149,9 +151,8 @@ class FlowReader(Evaluator):
         if go_on[0] == go_on[1]:
             self.recorder.emit(ir.If(condition.expr, *drafts))
         else:  # the branch that goes on needs no block, and so no merging
-            self.recorder.emit(
-                ir.If(~condition.expr if go_on[0] else condition.expr, drafts[go_on[0]]), drafts[go_on[1]]
-            )
+            self.recorder.emit(ir.If(tests[go_on[0]], drafts[go_on[0]]), drafts[go_on[1]])
+            self.recorder.assume(tests[go_on[1]])
         return join.resume(is_inline=go_on[0] != go_on[1])
 
     def enter(self, frame: Frame) -> Any:
@@ -343,8 +344,8 @@ class FlowReader(Evaluator):
         except NeedsConstantError as error:
             error.value = counter if error.value is None else error.value
             raise
-        if is_known and span.length <= LONGEST_UNROLLED and span.length * _size(body) <= _LARGEST_UNROLLED:
-            recorder.hints.learn(hint)
+        if is_known and span.length <= LONGEST_UNROLLED and span.length * self._size(body) <= _LARGEST_UNROLLED:
+            recorder.hints.wishes.append(hint)
 
     def _record(
         self, assigned: Assigned, loop: Callable[[Draft], ir.Statement], one_pass: Callable[[], None], passes: float
@@ -371,8 +372,13 @@ class FlowReader(Evaluator):
             frame.variables[name] = value.at_end
         return body
 
-
-def _size(draft: Draft) -> float:
-    """In statements. It is infinite if there is more than arithmetic, since unrolling then gains little."""
-    items = list(flattened(draft))
-    return len(items) if all(isinstance(item, ir.Declare | ir.Assign | Below) for item in items) else math.inf
+    def _size(self, draft: Draft) -> float:
+        """In statements. It is infinite if there is more than arithmetic, or a store to a place that would still vary,
+        since unrolling then gains little."""
+        items = list(flattened(draft))
+        if not all(isinstance(item, ir.Declare | ir.Assign | Below) for item in items):
+            return math.inf
+        places = [
+            target.args[1] for item in items if isinstance(item, ir.Assign) for target in item.targets if target.args
+        ]
+        return len(items) if self.counters.keys() >= set(variables(*places)) else math.inf

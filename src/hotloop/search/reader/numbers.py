@@ -208,7 +208,10 @@ def _sum(recorder: Recorder, op: str, a: Number, b: Number) -> Value:
     function = getattr(operator, op)
     if not _fits(recorder, *_corners(function, a, b)):
         a, b = (narrowed(recorder, operand, recorder.word.bits - 2) for operand in (a, b))
-    return _result(recorder, function(a.expr, b.expr), *_corners(function, a, b))
+    ends = _corners(function, a, b)
+    if op == "sub" and min(ends) < 0 and recorder.is_ordered(b.expr, a.expr):
+        ends = [max(end, 0) for end in ends]
+    return _result(recorder, function(a.expr, b.expr), *ends)
 
 
 def _product(recorder: Recorder, op: str, a: Number, b: Number) -> Value:
@@ -218,7 +221,8 @@ def _product(recorder: Recorder, op: str, a: Number, b: Number) -> Value:
     ends = _corners(operator.mul, a, b)
     if not _fits(recorder, *ends):
         limit, rough = 2 ** (recorder.word.bits - 2), Type("f", recorder.word.bits)
-        recorder.require(UFUNCS["absolute"](cast(a.expr, rough) * cast(b.expr, rough)) < limit * 0.999)
+        estimate = cast(a.expr, rough) * cast(b.expr, rough)
+        recorder.require((UFUNCS["absolute"](estimate) if min(ends) < 0 else estimate) < limit * 0.999)
         ends = [min(max(end, -limit), limit - 1) for end in ends]
     return _result(recorder, a.expr * b.expr, *ends)
 
@@ -229,9 +233,8 @@ def _division(recorder: Recorder, op: str, a: Number, b: Number) -> Value:
     recorder.require(expr_of(recorder, apply("ne", b, 0), BOOL))
     if b.low >= 0:
         divisor, smallest = b.expr if b.low == b.high > 0 else e.greatest(b.expr, 1), max(b.low, 1)
-        quotient = a.expr / divisor
-        if a.low < 0:
-            quotient -= cast(quotient * divisor > a.expr, recorder.word)
+        sign = a.expr >> recorder.word.bits - 1
+        quotient = (a.expr ^ sign) / divisor ^ sign if a.low < 0 else a.expr / divisor  # a // b is ~(~a // b)
         if op == "mod":
             return _result(recorder, a.expr - quotient * divisor, 0, max(b.high - 1, 0))
         return _result(recorder, quotient, min(a.low // smallest, 0), max(a.high // smallest, 0))

@@ -13,7 +13,7 @@ from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 
 from hotloop.kernel import ir
-from hotloop.kernel.expr import TRUE, Expr, cast, const, var
+from hotloop.kernel.expr import TRUE, Expr, cast, const, substitute, var
 from hotloop.kernel.types import BOOL, I32, I64, Type
 
 FAULT = var("fault", BOOL)
@@ -46,6 +46,12 @@ class Hints:
 
     known: dict[Hashable, Any] = field(default_factory=dict)
     are_new: bool = False
+    wishes: list[Hashable] = field(default_factory=list)  # to learn only from a reading that learnt nothing else
+
+    def end_reading(self) -> None:
+        for key in () if self.are_new else self.wishes:
+            self.learn(key)
+        self.wishes.clear()
 
     def learn(self, key: Hashable, value: Any = True) -> None:
         if key not in self.known or self.known[key] != value:
@@ -73,6 +79,8 @@ class Recorder:
         self.top: Draft = []  # a gap at the start of the visit
         self.loops: list[Loop] = []  # that are being recorded
         self.origins: dict[Expr, tuple[Expr, ...]] = {}  # what each variable was worked out from
+        self.items: dict[Expr, Expr] = {}  # the load that each variable holds, where that cannot change
+        self.facts: frozenset[Expr] = frozenset()  # conditions that hold here
         self._clock = count(1)
 
     def now(self) -> int:
@@ -100,12 +108,25 @@ class Recorder:
         return draft
 
     @contextmanager
-    def into(self, draft: Draft) -> Iterator[Draft]:
-        outer, self.draft = self.draft, draft
+    def into(self, draft: Draft, is_here: bool = False) -> Iterator[Draft]:
+        """Only a draft that `is_here`, and not at some earlier place, can rely on the facts."""
+        outer = self.draft, self.facts
+        self.draft, self.facts = draft, self.facts if is_here else frozenset()
         try:
             yield draft
         finally:
-            self.draft = outer
+            self.draft, self.facts = outer
+
+    def assume(self, condition: Expr) -> None:
+        """For the rest of the draft."""
+        self.facts |= {substitute(condition, self.items)}
+
+    def is_ordered(self, small: Expr, large: Expr) -> bool:
+        """Whether a branch has shown that one integer is at most the other."""
+        if not self.facts:
+            return False
+        small, large = (substitute(value, self.items) for value in (small, large))
+        return not self.facts.isdisjoint((small <= large, small < large, ~(large < small), ~(large <= small)))
 
     def require(self, condition: Expr) -> None:
         if condition is not TRUE:

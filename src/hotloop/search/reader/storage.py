@@ -9,7 +9,7 @@ import numpy as np
 
 from hotloop.errors import UnsupportedError
 from hotloop.kernel import ir
-from hotloop.kernel.expr import Expr, cast, const, linear, load
+from hotloop.kernel.expr import Expr, cast, const, linear, load, substitute
 from hotloop.kernel.types import BOOL, F64, INDEX
 from hotloop.search.layout import MOST_WORDS, PACKED_BITS, Form
 from hotloop.search.reader import numbers
@@ -100,7 +100,9 @@ class Storage:
     def get(self, indices: Sequence[Value]) -> Value:
         recorder, (item, start) = self.recorder, self._place(indices)
         if not self.is_constant or item.args[1].op != "const":
-            item = recorder.declare("item", item)
+            place, item = item, recorder.declare("item", item)
+            if self.is_constant:
+                recorder.items[item] = substitute(place, recorder.items)
         if start is None:
             return numbers.stored(recorder, cast(item, numbers.type_of(recorder, self.kind)), self.kind)
         if self.kind == Kind.BOOLEAN:

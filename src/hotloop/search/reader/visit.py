@@ -32,6 +32,7 @@ from hotloop.search.reader.storage import Storage, dtype_for, index_of, kind_in,
 
 # What the engine declares around a visit. A buffer is [word, node], with its own stride.
 POSITION, SOLVED_BEFORE, CHILD_ROOM = var("position"), var("solved_before"), var("child_room")
+FIRST_CHILD = var("first_child")
 STRIDES = {name: var(f"{name}_stride") for name in ("stack", "children", "solutions")}
 COUNTS = var("counts", U32.pointer)
 BORN, SOLVED, FAULTS = range(3)  # among the counts
@@ -70,10 +71,12 @@ def read_visit(problem: Any, root: Any, goal: Goal, narrowest: int) -> Visit:
                 try:
                     visit = reader.visit()
                 except Error as error:
+                    hints.end_reading()
                     if isinstance(error, NeedsConstantError) and error.value is not None and not hints.are_new:
                         reader.make_constant(error.value)
                     if not hints.are_new:
                         raise
+                hints.end_reading()
                 if not hints.are_new:
                     return visit
             raise UnsupportedError(f"{type(problem).__name__} has too many lists and arrays that depend on each other.")
@@ -135,7 +138,7 @@ class _VisitReader(MethodReader):
 
     def _search(self) -> None:
         def visit() -> None:
-            node = self._load()
+            node = self._load("children")
             if not self.goal.optimises:
                 return self._branch(node, lambda: self._multiplicity(node))
             bound = self._bound(node)
@@ -151,7 +154,7 @@ class _VisitReader(MethodReader):
         value, guide = recorder.declare("value", const(0, self.value)), recorder.declare("guide", const(0, F64))
 
         def measure() -> None:
-            node = self._load()
+            node = self._load("stack")
             bound = self._bound(node)
             rank = self._method("guide", node) if self._has("guide") else 0
             recorder.emit(ir.assign(value, numbers.expr_of(recorder, bound, self.value)))
@@ -214,7 +217,7 @@ class _VisitReader(MethodReader):
         def expand() -> None:
             with self._at(_METHODS["children"]):
                 children = self.items_of(self.attribute(self.problem, "children"), [node], self._keywords("children"))
-                self.for_each(children, lambda child: self._store(child, "children", self._append(BORN)))
+                self.for_each(children, lambda child: self._store(child, "children", FIRST_CHILD + self._append(BORN)))
 
         self.choose(self._method("is_solution", node), solved, expand)
 
@@ -228,17 +231,17 @@ class _VisitReader(MethodReader):
         row = index_of(index) + self.layout.starts[name]
         return load(var(buffer, self.width.word.pointer), row * STRIDES[buffer] + place)
 
-    def _load(self) -> Any:
+    def _load(self, buffer: str) -> Any:
         def field(name: str, example: Any) -> Any:
             form, recorder = self.layout.forms[name], self.recorder
             type = F64 if form.dtype.kind == "f" else recorder.word
             if not form.shape:
-                variable = recorder.declare(name, bitcast(self._word("stack", name, POSITION), type))
+                variable = recorder.declare(name, bitcast(self._word(buffer, name, POSITION), type))
                 del recorder.origins[variable]
                 value = numbers.stored(recorder, variable, max(self._kinds[name], Kind.NATURAL))
                 return numbers.truth(value) if self._kinds[name] == Kind.BOOLEAN else value
             storage = Storage.new(recorder, name, form)
-            storage.set_words(lambda index: bitcast(self._word("stack", name, POSITION, index), type))
+            storage.set_words(lambda index: bitcast(self._word(buffer, name, POSITION, index), type))
             storage.is_constant = True
             storage.refusal = f"{name} belongs to the node, so it cannot be written. Change a .copy() of it."
             array = Array.on(storage)
