@@ -4,7 +4,7 @@ Every cell has its own temperature, local time and concentrations, and takes 120
 with rates held. A warm start is the interval after that, with the step size carried over. Times are the best of several
 repeats, and errors are measured against a run at a thousandth of the tolerance. Mechanisms come from kpp/ in the folder
 that HOTLOOP_DATA names. What lacks a file or a peer is skipped. The exit status is 1 if Hotloop fails or a result is
-wrong. benchmarks/chem/with_kpp.py says what a KPP driver must do.
+wrong. benchmarks/chem/with_kpp.py says what a KPP driver must do. benchmarks.chem.calls times small calls.
 
 sections:
   saprc99  cold and warm starts beside KPP, and cold beside musica

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.chem import gpu, problems, speed, timing
+from benchmarks.chem import calls, gpu, problems, speed, timing
 from benchmarks.chem.cells import driver_random_numbers
 from benchmarks.chem.memory import run_memory
 from benchmarks.chem.startup import run_startup
@@ -50,6 +50,13 @@ def toy(tmp_path, monkeypatch):
     return problem
 
 
+def driver_in(folder, dumps):
+    driver = folder / "driver"
+    driver.write_text(DRIVER.format(python=sys.executable, dumps=dumps))
+    driver.chmod(0o755)
+    return driver
+
+
 def outcomes(verdicts):
     return [verdict.outcome for verdict in verdicts]
 
@@ -60,14 +67,17 @@ def test_random_numbers_are_those_of_the_minimal_standard():
 
 @pytest.mark.parametrize(("dumps", "warm"), [(True, False), (True, True), (False, True)])
 def test_a_case_is_timed_and_checked(toy, tmp_path, dumps, warm):
-    driver = tmp_path / "driver"
-    driver.write_text(DRIVER.format(python=sys.executable, dumps=dumps))
-    driver.chmod(0o755)
-    timings = measure_case(Case(toy, 3, driver, warm))
+    timings = measure_case(Case(toy, 3, driver_in(tmp_path, dumps), warm))
     assert (timings[KPP].seconds, timings[KPP].steps) == (350e-6, 38)
     assert timings[KPP].error < 0.01 if dumps else timings[KPP].error is None
     assert outcomes(speed.judge("toy", timings))[-1] == ("missed" if dumps else "unproven")
     assert ALONE in speed.timings_table(timings)
+
+
+def test_calls_of_each_form_are_timed(toy, tmp_path, monkeypatch):
+    monkeypatch.setattr(calls, "SECONDS", 0)
+    rows = [*calls.rows(driver_in(tmp_path, dumps=True), toy.load(), [1, 3], ["array", "dict", "DataFrame", "Dataset"])]
+    assert [row[1] for row in rows] == ["350.0"] * 5 and {len(row) for row in rows} == {4}
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ import numpy as np
 
 from hotloop.errors import InputError
 from hotloop.kernel.expr import INTERNING, Expr, const, rebuild, walk
-from hotloop.kernel.types import F64
+from hotloop.kernel.types import F64, Type
 
 TIME = Expr("time", F64)
 
@@ -105,7 +105,7 @@ class Mechanism:
     def flat_reactions(self) -> tuple[list[Any], list[Any]]:
         """The coefficients' nodes, and the reactions. Both name nodes by number, since long sums make deep graphs."""
         numbers = {node: number for number, node in enumerate(walk(*(r.coefficient for r in self.reactions)))}
-        nodes = [(node.op, node.type, [numbers[arg] for arg in node.args], node.attr) for node in numbers]
+        nodes = [(node.op, (*node.type,), [numbers[arg] for arg in node.args], node.attr) for node in numbers]
         return nodes, [(r.reactants, r.changes, numbers[r.coefficient], r.equation) for r in self.reactions]
 
     @cached_property
@@ -179,7 +179,7 @@ def _unpickled(own: dict[str, Any], nodes: list[Any], reactions: list[Any]) -> M
     built: list[Expr] = []
     with INTERNING:
         for op, type, args, attr in nodes:
-            built.append(Expr(op, type, tuple(built[number] for number in args), attr))
+            built.append(Expr(op, Type(*type), tuple(built[number] for number in args), attr))
     found = tuple(Reaction(reactants, changes, built[k], equation) for reactants, changes, k, equation in reactions)
     return Mechanism(reactions=found, **own)
 
