@@ -37,7 +37,7 @@ from hotloop.search.reader.visit import (
 MARGIN = 16  # columns at each end of a buffer, for vectors that overhang
 STATE, BATCH, EFFORT, SOLUTION_ROOM = var("state", I64.pointer), var("batch"), var("effort"), var("solution_room")
 _COLUMN, _FIRST_HELD = var("column"), var("first_held")
-_MOST_PAIRED = 250  # expressions in a visit. With more, the registers run out and pairs gain nothing
+_MOST_PAIRED = 350  # expressions in a visit. A larger one has chains enough, and a pair runs out of registers
 _TURNS_TO_TELL = 4  # after a better solution, before the host is told of it. Others often follow at once
 
 
