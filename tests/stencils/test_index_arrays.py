@@ -7,6 +7,7 @@ from numpy_oracle import check, field
 from on_schedules import axes_blocked_in_time, check_on_schedules
 
 import hotloop
+from hotloop.stencils.plans import plan_for
 from hotloop.stencils.reader.gathers import numbers_widen_at
 
 ROWS, COLUMNS = np.array([3, -2, 3, 0, 11]), np.array([5, 7, 5, -1, -30], np.int32)
@@ -62,6 +63,20 @@ def test_loops_are_blocked_in_time(name):
 def test_loops_on_a_gpu(gpu, name):
     function, *arguments = LOOPS[name]
     check(gpu.stencil(function), *arguments)
+
+
+def test_hundreds_of_single_receivers_are_planned():
+    def record(u, traces, places, steps):
+        for t in range(steps):
+            u[1:-1] = (u[2:] + u[:-2]) / 2
+            for k, (i, j) in enumerate(places):
+                traces[t, k] = u[i, j]
+
+    arguments = field(20, 20), np.zeros((3, 260)), [(k % 20, k // 20) for k in range(260)], 3
+    plan = plan_for(record, arguments, [])
+    (group,) = plan.groups[-2:-1]
+    first, stop = map(plan.match(arguments).assumptions.sample, group.bounds(0))
+    assert (group.loop is not None, first, stop) == (True, 0, 20)
 
 
 def test_sources_that_move():

@@ -83,8 +83,15 @@ def spans_of(touch: Touch) -> tuple[Span, ...]:
     return tuple(spans)
 
 
+def differ_by_number(a: Touch, b: Touch) -> bool:
+    """A quick way to tell that they miss each other, for programs with hundreds of single elements."""
+    return any(p is not q and p.op == q.op == "const" for p, q in zip(a.access.args, b.access.args, strict=True))
+
+
 def are_disjoint(a: Touch, b: Touch, assumptions: Assumptions, changing: tuple[Expr, ...] = ()) -> bool:
     """Whether two accesses to one array certainly miss each other, though `changing` counters differ between them."""
+    if differ_by_number(a, b):
+        return True
     for p, q in zip(spans_of(a), spans_of(b), strict=True):
         if changing and set(changing).intersection(variables(p.first, q.first)):
             continue
@@ -106,6 +113,8 @@ def is_dense(touch: Touch) -> bool:
 def covers(outer: Touch, inner: Touch, assumptions: Assumptions) -> bool:
     if outer == inner and not is_indirect(outer.access):
         return True
+    if differ_by_number(outer, inner):
+        return False
     pairs = zip(spans_of(outer), spans_of(inner), strict=True)
     return is_dense(outer) and assumptions.proves(all_of((p.first <= q.first) & (q.last <= p.last) for p, q in pairs))
 

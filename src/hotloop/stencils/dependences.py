@@ -13,6 +13,7 @@ from hotloop.kernel.expr import ZERO, Expr, factor_of, terms, variables
 from hotloop.stencils.boxes import (
     are_disjoint,
     axes_of,
+    differ_by_number,
     folded_axes,
     is_indirect,
     is_irregular,
@@ -182,6 +183,8 @@ def dependences(
     @cache
     def relation(source: _Visit, sink: _Visit, is_later: bool) -> tuple[Distances, bool, Distances] | None:
         """The distance, whether it is pointwise, and the radius; or None if the two never meet."""
+        if differ_by_number(source.touch, sink.touch):
+            return None
         axes = range(len(sink.position))
         ranges = [between(source, sink, axis) for axis in axes]
         is_doubtful = None in ranges or min(len(source.touch.extents), len(sink.touch.extents)) < len(ranges)

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, reduce
 from itertools import groupby
 from typing import TypeAlias
 
-from hotloop.kernel.expr import ZERO, Expr, greatest, least, variables
+from hotloop.kernel.expr import ZERO, Expr, greatest, least, terms, variables
 from hotloop.stencils.boxes import folded_axes, is_scatter, line_of, lines_of, volume
 from hotloop.stencils.dependences import Position, Slant, dependences, is_sparse, place, slant
 from hotloop.stencils.head_starts import HeadStart, head_start
-from hotloop.stencils.program import Block, Handover, Kind, Loop, Program, Rebind, Statement, written
+from hotloop.stencils.program import Block, Handover, Kind, Loop, Program, Rebind, Statement, used, written
 
 _LONGEST_RUN = 32  # statements outside a loop that are tried as one group
 _FIRST_TRY = 8  # a few edge statements may not lie on one grid until a larger one joins them
@@ -45,10 +45,12 @@ class Group:
     def bounds(self, axis: int) -> tuple[Expr, Expr]:
         """The first position along an axis, and one past the last."""
         firsts, lasts = [], []
+        shapes = {size for stage in self.stages for buffer in used([stage]) for size in variables(*buffer.shape)}
         for statement in self.stages:
             start, step, counter = line_of(self.positions[statement][axis])
             moves = self.loop is not None and self.loop.counter in variables(start)
-            if moves or is_sparse([start]):  # but within its array
+            is_anywhere = moves or is_sparse([start]) or (counter is None and not shapes.issuperset(variables(start)))
+            if is_anywhere:  # but within its array
                 firsts.append(ZERO)
                 lasts += [
                     extent - 1
@@ -60,7 +62,16 @@ class Group:
                 end = start if counter is None else start + (statement.extents[counter] - 1) * step
                 firsts.append(start if step >= 0 else end)
                 lasts.append(end if step >= 0 else start)
-        return reduce(least, dict.fromkeys(firsts)), reduce(greatest, dict.fromkeys(lasts)) + 1
+        return _extreme(least, firsts), _extreme(greatest, lasts) + 1
+
+
+def _extreme(pick: Callable[[Expr, Expr], Expr], indices: Iterable[Expr]) -> Expr:
+    """Those that differ by a constant are settled first, so that hundreds of points make no deep expression."""
+    best: dict[Expr, Expr] = {}
+    for index in indices:
+        varying = index - terms(index)[1]
+        best[varying] = pick(best.get(varying, index), index)
+    return reduce(pick, best.values())
 
 
 @dataclass(frozen=True, eq=False)

@@ -58,7 +58,10 @@ def quick_signature() -> Callable[[tuple[Any, ...]], Hashable]:
 
 
 def compiler_command() -> list[str]:
-    chosen = shlex.split(os.environ.get("CC", ""))
+    try:
+        chosen = shlex.split(os.environ.get("CC", ""))
+    except ValueError as error:
+        raise ToolchainError(f"CC is not a command: {error}.") from None
     path = next(filter(None, map(shutil.which, chosen[:1] or ("cc", "gcc", "clang"))), None)
     if path is None:
         missing = f"The C compiler {chosen[0]} that CC names was not found" if chosen else "No C compiler was found"
