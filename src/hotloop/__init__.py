@@ -1,11 +1,13 @@
 """Hotloop compiles the hot loops of scientific computing to fast kernels."""
 
 import importlib
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from hotloop.errors import DeviceMemoryError, Error, InputError, ToolchainError, UnsupportedError
-from hotloop.stencils import Stencil, stencil
 from hotloop.targets.choice import to_device, to_numpy
+
+if TYPE_CHECKING:
+    from hotloop.stencils import Stencil, stencil
 
 __all__ = [
     "DeviceMemoryError",
@@ -19,9 +21,17 @@ __all__ = [
     "to_numpy",
 ]
 
+_APPLICATIONS = ("bioheat", "chem", "fuse", "mpi", "search")
 
-def __getattr__(name: str) -> ModuleType:
+
+def __getattr__(name: str) -> Any:
     """Loads an application on first use, so that `import hotloop` stays quick."""
-    if name in ("bioheat", "chem", "fuse", "mpi", "search"):
+    if name in ("Stencil", "stencil"):
+        return getattr(importlib.import_module("hotloop.stencils"), name)
+    if name in _APPLICATIONS:
         return importlib.import_module(f"hotloop.{name}")
     raise AttributeError(f"module 'hotloop' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_APPLICATIONS]
