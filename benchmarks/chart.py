@@ -16,16 +16,15 @@ class Row(NamedTuple):
     heading: str  # of the section whose tables hold the ratios
     lines: str  # a pattern for the first cell of a table's line
     columns: str  # a pattern for a column's heading
-    figure: str = r"([\d.]+)"  # a pattern for a cell's ratio, or for its two times, Hotloop's first
+    figure: str = r"([\d.]+)"  # a pattern for a cell's ratio
 
 
 CASES = r"(?!Geometric mean).*"
 IN_BRACKETS = r".*\(([\d.]+)\)"
-TWO_TIMES = r"([\d.]+) µs \(Numba: ([\d.]+) µs\).*"
 ROWS = [
     Row("Stencils, large grids", "the best of five compilers", "Large grids", CASES, r"(Odd: )?(exact|in place)"),
     Row("Stencils, in cache", "Numba", "Grids that fit in cache", CASES, r"\d+[²³]"),
-    Row("Stencils, one tiny step", "Numba", "Fixed costs", r"One step on 64.64.*", r".+", TWO_TIMES),
+    Row("Stencils, tiny or unusual", "Numba or NumPy", "Unusual cases", CASES, r"Ratio"),
     Row("NPBench kernels", "the better of Numba and JAX", "Whole simulations", CASES, r"Over the best"),
     Row("Chemistry, many cells", "KPP's Fortran", "Throughput", r"Hotloop, one core", r".+", IN_BRACKETS),
     Row("Chemistry, one cell a call", "KPP's Fortran", "Throughput", r"Hotloop, a call for each.*", r".+", IN_BRACKETS),
@@ -49,7 +48,7 @@ def table_lines(page: str, heading: str) -> Iterator[list[tuple[str, str]]]:
 
 def ratios(page: str, row: Row) -> list[float]:
     found = [
-        round(float(figure[2]) / float(figure[1]), 2) if figure.lastindex == 2 else float(figure[1])
+        float(figure[1])
         for (_, first), *cells in table_lines(page, row.heading)
         if re.fullmatch(row.lines, first)
         for column, cell in cells

@@ -19,7 +19,9 @@ from benchmarks.stencils.throughput import run_case
 from benchmarks.stencils.workloads import Case
 
 # A bare interpreter, because this package has already imported much of what Hotloop needs.
-IMPORT_SCRIPT = "import time, numpy; t = time.perf_counter(); import hotloop; print(time.perf_counter() - t)"
+IMPORT_SCRIPT = (
+    "import time, numpy; t = time.perf_counter(); from hotloop import stencil; print(time.perf_counter() - t)"
+)
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Cost:
 
 
 def measure_costs(cases: list[Case], settings: Settings) -> Iterator[Cost]:
-    yield Cost("`import hotloop` after NumPy", "", isolated(_import_seconds), "s")
+    yield Cost("importing `hotloop.stencil` after NumPy", "", isolated(_import_seconds), "s")
     for case in cases:
         yield from _call_costs(case, settings) if case.times_a_call else _first_call_costs(case, settings.threads)
 
@@ -62,11 +64,11 @@ def _import_seconds() -> float:
 def _first_call_seconds(inputs: Inputs, cache: str, threads: int | None) -> float:
     """What decorating and the first call take beyond a later call. At full size, since the size decides the plan."""
     os.environ["HOTLOOP_CACHE"] = cache
-    import hotloop
+    from hotloop import stencil
 
     program, arguments = inputs.program_call(in_place=False)
     start = time.perf_counter()
-    compiled = hotloop.stencil(program, threads=threads)
+    compiled = stencil(program, threads=threads)
     compiled(*arguments)
     first = time.perf_counter() - start
     return first - min(timeit.repeat(lambda: compiled(*arguments), number=1, repeat=2))
@@ -74,10 +76,10 @@ def _first_call_seconds(inputs: Inputs, cache: str, threads: int | None) -> floa
 
 def _extra_arrays(inputs: Inputs, threads: int | None) -> float:
     """The peak growth of resident memory over a first call, in units of the field. Linux only."""
-    import hotloop
+    from hotloop import stencil
 
     program, arguments = inputs.program_call(in_place=inputs.case.workload.in_place_program is not None)
-    compiled = hotloop.stencil(program, threads=threads)
+    compiled = stencil(program, threads=threads)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak to the present size.
     before = _peak_resident_bytes()
     compiled(*arguments)

@@ -18,7 +18,7 @@ from hotloop.search.team import Team
 from hotloop.targets.ranks import Ranks
 
 _SHORTEST_WAIT, LONGEST_WAIT = 0.0005, 0.05  # seconds between rounds
-_QUIET_PART = 0.1  # of the time since a rank was last idle. Rounds are frequent while there is trade
+_QUIET_PART = 0.03  # of the time since a rank was last idle. Rounds are frequent while there is trade
 _TIME_TO_SPARE = 0.2  # seconds
 
 

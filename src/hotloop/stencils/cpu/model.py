@@ -46,6 +46,7 @@ _WORK_PER_THREAD = 2_000_000  # in a launch, to be worth waking
 _WORK_PER_PASS = 200_000  # for each thread, to keep a pipeline of them busy
 _WORK_PER_LAUNCH = 1_000_000  # for each thread, when launches follow each other closely
 _WORK_PER_BATCH = 50_000_000_000  # for each thread, between checks for Ctrl-C
+_HANDING_OVER = 8  # times as much, if one pass has them wait for each other: cores may be on different chips
 _SHALLOW = 6  # passes; a pipeline of shallower time tiles spends its time handing data from core to core
 _CROSSED_ROWS = 64  # that a recurrence along rows advances together, each with lines of its own in the cache
 _DEPTHS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 40)
@@ -220,14 +221,18 @@ class Tiler:
         return self.let("workers", greatest(1, least(self.threads, self.work // work_each)))
 
     def _single(self) -> Tiling[Expr]:
-        group, l2, workers = self.group, self.caches.l2, self._workers(_WORK_PER_THREAD)
+        group, l2 = self.group, self.caches.l2
+        workers = self._workers(_WORK_PER_THREAD * (1 if group.is_pointwise else _HANDING_OVER))
         part = self.let("part", 2 * ceil_div(self.length, 8 * workers))  # leaves several for each worker
         if self.axes == (group.rank - 1,) and group.rank > 1:  # rows that add up in turn are best read whole
             size = ceil_div(self.length, workers * LINE) * LINE
             return self._tiling([least(size, self.longest_row // 2)], workers)
         if len(self.axes) == 1:
             return self._tiling([greatest(1, least(l2 // 4 // self.cell, select(workers > 1, part, WHOLE)))], workers)
-        rows = greatest(8, l2 * 3 // 4 // (self.cell * (self.halo + 1)))
+        # Locals are quickest in the first-level cache, but rows from memory must be long for the prefetcher.
+        has_locals = any(stage.locals for stage in group.stages)
+        room = select(self.bytes <= self.caches.l3, self.caches.l1, l2) if has_locals else l2
+        rows = greatest(8, room * 3 // 4 // (self.cell * (self.halo + 1)))
         strip = self._even(self.across, 2 * self.longest_row if self.is_across_rows else rows)
         if group.is_pointwise and len(group.stages) == 1:
             return self._tiling([select(workers > 1, part, WHOLE), strip, *self.inner], workers)
