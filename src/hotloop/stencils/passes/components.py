@@ -76,12 +76,9 @@ def _spread(listing: Listing, axes: Axes) -> None:
             if (axis := _counter_along(listing, statement, axes)) is not None:
                 for touch in (statement.write, *statement.reads):
                     places = [place for place, index in enumerate(touch.access.args) if line_of(index).axis == axis]
-                    if places and listing.program.is_private(touch.buffer) and _is_short(listing, touch.buffer, places):
+                    length = listing.assumptions.sample(touch.buffer.shape[places[0]]) if places else 0
+                    if 0 < length <= MOST_COMPONENTS and listing.program.is_private(touch.buffer):
                         axes.setdefault(touch.buffer, places[0])
-
-
-def _is_short(listing: Listing, buffer: Buffer, places: list[int]) -> bool:
-    return 0 < listing.assumptions.sample(buffer.shape[places[0]]) <= MOST_COMPONENTS
 
 
 def _counter_along(listing: Listing, statement: Statement, axes: Axes) -> int | None:

@@ -91,7 +91,7 @@ class Placer:
             return self._place(statement, statement.write)
         if (guide := self._guide(statement)) is None:
             return [statement]
-        statement = _plain(statement)
+        statement = with_locals_inlined(statement)
         buffer, guide = statement.buffer, self._guide(statement) or guide
         if statement.value.op == "fold":
             shape, operation = self.layout.shape(buffer), statement.value.attr
@@ -131,7 +131,7 @@ class Placer:
             reads[read.buffer] = [(min(new[0], old[0]), max(new[1], old[1])) for new, old in pairs]
         for access in list(straight):  # those inside an index come first
             straight[access] = access.attr.at(substitute(index, straight) for index in straight[access].args)
-        statement = replace(statement.reading(straight))
+        statement = statement.reading(straight)
         self.placed[statement] = Placed(guide.buffer, places, reads, statement.buffer not in self.layout.blocks)
         return [statement]
 
@@ -167,7 +167,7 @@ class Placer:
 
     def _with_far_read(self, statement: Statement, guide: Touch, read: Touch) -> list[Node]:
         if statement.locals:
-            return self._statement(_plain(statement))
+            return self._statement(with_locals_inlined(statement))
         if not self._is_thin(read):
             _refuse(
                 statement,
@@ -260,7 +260,7 @@ def _counters(value: Expr) -> list[int]:
     return [axis for axis, counter in enumerate(COUNTERS) if counter in found]
 
 
-def _plain(statement: Statement) -> Statement:
+def with_locals_inlined(statement: Statement) -> Statement:
     return replace(statement, value=without_locals(statement), locals=())
 
 

@@ -12,10 +12,10 @@ from itertools import product
 from hotloop.kernel.expr import FALSE, TRUE, Expr, all_of, const, rewrite, select, substitute
 from hotloop.stencils.boxes import line_of
 from hotloop.stencils.folds import fold, identity
-from hotloop.stencils.program import COUNTERS, Buffer, Kind, Program, Statement, accesses, without_locals
+from hotloop.stencils.program import COUNTERS, Buffer, Kind, Program, Statement, accesses
 from hotloop.stencils.ranks.constants import extents_of
 from hotloop.stencils.ranks.layout import Layout, Piece
-from hotloop.stencils.ranks.placing import Placed
+from hotloop.stencils.ranks.placing import Placed, with_locals_inlined
 from hotloop.targets.blocks import overlap
 
 
@@ -55,7 +55,7 @@ class Windows:
             return None
         tested = [along for along, test in tests.items() if test is not TRUE]
         if tested:
-            statement = replace(statement, value=without_locals(statement), locals=())
+            statement = with_locals_inlined(statement)
         if tested and placed.is_collected:
             statement = replace(statement, value=_only_if(is_inside, statement.value))
         statement = self._moved(statement, [turn for turn, _ in pieces], is_inside, tested)
